@@ -1,0 +1,84 @@
+EXTENSION = pg_pulsar
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" extension.control)
+
+PG_CONFIG ?= pg_config
+PKG_CONFIG ?= pkg-config
+
+# What the build needs, as pkg-config name and Debian package.
+LIBRARIES = libuv:libuv1-dev libprotobuf-c:libprotobuf-c-dev liblz4:liblz4-dev \
+	libzstd:libzstd-dev zlib:zlib1g-dev snappy:libsnappy-dev
+LIBRARY_NAMES = $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARY_NAMES) 2>/dev/null)
+
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq ($(wildcard $(PGXS)),)
+$(error "$(PG_CONFIG)" leads to no PostgreSQL development files: install the package postgresql-server-dev-N for your version N, or set PG_CONFIG)
+endif
+
+PROTOCOL = build/wire/pulsar.pb-c
+SOURCES = $(wildcard src/*.c src/*/*.c)
+
+MODULE_big = pg_pulsar
+OBJS = $(SOURCES:.c=.o) $(PROTOCOL).o
+DATA_built = build/pg_pulsar--$(EXTVERSION).sql
+PG_CPPFLAGS = -Isrc -Ibuild $(LIBRARY_CFLAGS) -DPG_PULSAR_VERSION='"$(EXTVERSION)"'
+SHLIB_LINK = $(LIBRARY_LIBS) -Wl,--version-script=src/exports.map
+EXTRA_CLEAN = build pg_pulsar.control $(OBJS:.o=.d)
+
+# The JIT has nothing to gain from inlining this code.
+override with_llvm = no
+NO_INSTALLCHECK = 1
+
+include $(PGXS)
+
+all: pg_pulsar.control
+
+pg_pulsar.control: extension.control
+	cp $< $@
+
+$(DATA_built): $(sort $(wildcard sql/install/*.sql)) | build/wire
+	cat $^ > $@
+
+$(PROTOCOL).c: src/wire/pulsar.proto | build/wire prerequisites
+	protoc --proto_path=src/wire --c_out=build/wire $<
+
+$(PROTOCOL).h: $(PROTOCOL).c ;
+
+build/wire:
+	mkdir -p $@
+
+$(OBJS): | $(PROTOCOL).h prerequisites
+$(OBJS): override CFLAGS += -MMD -MP
+-include $(OBJS:.o=.d)
+
+prerequisites:
+	@missing=; \
+	test -f '$(includedir_server)/postgres.h' || missing="$$missing postgresql-server-dev-$(MAJORVERSION)"; \
+	command -v protoc >/dev/null && command -v protoc-gen-c >/dev/null || missing="$$missing protobuf-c-compiler"; \
+	if command -v $(PKG_CONFIG) >/dev/null; then \
+		for library in $(LIBRARIES); do \
+			$(PKG_CONFIG) --exists $${library%:*} || missing="$$missing $${library#*:}"; \
+		done; \
+	else missing="$$missing pkg-config"; fi; \
+	test -z "$$missing" || { echo "pg_pulsar needs these packages (as Debian and Ubuntu name them):$$missing" >&2; exit 1; }
+
+installcheck:
+	DESTDIR='$(DESTDIR)' test/installcheck '$(PG_CONFIG)'
+
+include test/standalone.mk
+
+C_FILES = $(wildcard src/*.[ch] src/*/*.[ch] test/*/*.[ch])
+TIDY_TARGETS = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+lint-c: $(TIDY_TARGETS)
+	clang-format --dry-run --Werror $(C_FILES)
+
+$(TIDY_TARGETS): tidy/%: $(PROTOCOL).h
+	@clang-tidy --quiet $* -- $(PG_CPPFLAGS) -D_GNU_SOURCE -Itest -isystem '$(includedir_server)' 2>&1 | \
+		{ ! grep -v ' generated\.$$'; }
+
+format:
+	clang-format -i $(C_FILES)
+
+.PHONY: prerequisites installcheck lint-c format $(TIDY_TARGETS)

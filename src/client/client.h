@@ -1,0 +1,104 @@
+/*-------------------------------------------------------------------------
+ *
+ * client.h
+ *	  An asynchronous Pulsar client on libuv.
+ *
+ * These rules hold for all of client/:
+ *
+ * 1. Nothing blocks, and a callback runs only from the event loop, never
+ *	  inside the call that asked for it.  Calls may be made outside uv_run().
+ * 2. A request calls back exactly once, within a deadline, unless it is
+ *	  cancelled or its client, producer or consumer is closed first.  Closing
+ *	  is immediate: nothing calls back afterwards.
+ * 3. A callback may make any call, and may close anything.
+ * 4. Arguments are copied.  What a callback is passed lasts until it returns.
+ * 5. Connections are made on demand and shared, one for each broker; a lost
+ *	  one is made again by the next request.  No request is ever repeated:
+ *	  inside a transaction only the caller can know whether that is safe.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_CLIENT_H
+#define CLIENT_CLIENT_H
+
+#include <uv.h>
+
+#include "wire/address.h"
+#include "wire/message.h"
+
+/* The broker's error codes that callers act upon; others occur too. */
+typedef enum ServerError
+{
+	SERVER_UNKNOWN_ERROR = 0,
+	SERVER_AUTHENTICATION_ERROR = 3,
+	SERVER_AUTHORIZATION_ERROR = 4,
+	SERVER_CONSUMER_BUSY = 5,
+	SERVER_SERVICE_NOT_READY = 6,
+	SERVER_QUOTA_HOLD = 7,
+	SERVER_QUOTA_EXCEPTION = 8,
+	SERVER_TOPIC_NOT_FOUND = 11,
+	SERVER_SUBSCRIPTION_NOT_FOUND = 12,
+	SERVER_TOPIC_TERMINATED = 15,
+	SERVER_PRODUCER_BUSY = 16,
+	SERVER_INVALID_TOPIC_NAME = 17,
+	SERVER_INCOMPATIBLE_SCHEMA = 18,
+	SERVER_CONSUMER_ASSIGN_ERROR = 19,
+	SERVER_COORDINATOR_NOT_FOUND = 20,
+	SERVER_INVALID_TXN_STATUS = 21,
+	SERVER_NOT_ALLOWED = 22,
+	SERVER_TRANSACTION_CONFLICT = 23,
+	SERVER_TRANSACTION_NOT_FOUND = 24,
+	SERVER_PRODUCER_FENCED = 25
+} ServerError;
+
+typedef enum ReplyKind
+{
+	REPLY_OK,
+	REPLY_REFUSED,	   /* the broker answered with an error */
+	REPLY_TIMED_OUT,   /* it may or may not have acted */
+	REPLY_DISCONNECTED /* likewise; or there never was a connection */
+} ReplyKind;
+
+typedef struct Reply
+{
+	ReplyKind kind;
+	ServerError error; /* if refused */
+	const char *text;  /* the broker's words, or ours; never NULL */
+} Reply;
+
+typedef void (*ReplyCallback)(void *arg, const Reply *reply);
+
+typedef struct ClientOptions
+{
+	const ServiceUrl *url;
+	const char *listener_name; /* or NULL */
+	const char *version;	   /* how the client introduces itself */
+	uint64_t timeout_ms;	   /* for connecting, and for each answer */
+	uint64_t keep_alive_ms;	   /* silence before a ping, and after it */
+
+	/* Optional: asked before each socket is opened, told after it closes. */
+	bool (*acquire_socket)(void);
+	void (*release_socket)(void);
+} ClientOptions;
+
+typedef struct Client Client;
+
+extern Client *client_create(uv_loop_t *loop, const ClientOptions *options);
+
+/*
+ * Drop every connection at once, with whatever was not yet written.  The
+ * client's producers and consumers must have been closed.
+ */
+extern void client_destroy(Client *client);
+
+/* Forget every pending request of this client that was given this "arg". */
+extern void client_cancel(Client *client, void *arg);
+
+/* "n_partitions" is 0 for an unpartitioned topic. */
+typedef void (*PartitionsCallback)(void *arg, const Reply *reply,
+								   uint32_t n_partitions);
+
+extern void client_count_partitions(Client *client, const char *topic,
+									PartitionsCallback callback, void *arg);
+
+#endif /* CLIENT_CLIENT_H */

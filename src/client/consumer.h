@@ -1,0 +1,120 @@
+/*-------------------------------------------------------------------------
+ *
+ * consumer.h
+ *	  Receiving from one partition.
+ *
+ * A consumer checks, reassembles, decompresses and splits what arrives.  It
+ * asks for only as much as its owner grants, and acknowledges nothing unasked
+ * (but for repeated or abandoned chunks, which belong to no message).
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_CONSUMER_H
+#define CLIENT_CONSUMER_H
+
+#include "client/client.h"
+
+/* The values are the protocol's. */
+typedef enum SubscriptionType
+{
+	SUBSCRIPTION_EXCLUSIVE = 0,
+	SUBSCRIPTION_SHARED = 1,
+	SUBSCRIPTION_FAILOVER = 2,
+	SUBSCRIPTION_KEY_SHARED = 3
+} SubscriptionType;
+
+/* One message or one batch.  It owns all that it points to. */
+typedef struct Arrival
+{
+	Position position;		/* of the last chunk, if chunked */
+	Position *other_chunks; /* to be acknowledged with it */
+	size_t n_other_chunks;
+	uint64_t publish_time; /* Unix milliseconds */
+	uint32_t redelivery_count;
+	Bytes producer_name;
+	Bytes schema_version;
+	size_t size; /* memory held */
+
+	/* Why it cannot be read, in which case it has no messages; or NULL. */
+	const char *fault;
+
+	bool is_batch;
+	uint32_t n_messages;
+	Message *messages;
+	bool *already_acked; /* for each: acknowledged before, or compacted */
+
+	struct Arrival *next; /* for the owner's use */
+} Arrival;
+
+extern void arrival_free(Arrival *arrival);
+
+typedef struct ConsumerOptions
+{
+	const char *partition;
+	const char *subscription;
+	const char *name;
+	SubscriptionType type;
+	bool durable;		   /* otherwise a reader */
+	bool from_earliest;	   /* where a new subscription starts */
+	const Position *start; /* a reader's first entry; or NULL */
+	size_t max_size;	   /* more, reassembled or inflated, is a fault */
+
+	void (*on_open)(void *arg);
+	/* The callee owns the arrival, which outlives consumer and client. */
+	void (*on_arrival)(void *arg, Arrival *arrival);
+	/* Opening failed, or the consumer was lost.  It still has to be closed. */
+	void (*on_failure)(void *arg, const Reply *reply);
+	void *arg;
+} ConsumerOptions;
+
+typedef struct Consumer Consumer;
+
+extern Consumer *consumer_open(Client *client, const ConsumerOptions *options);
+
+/* Tells the broker too, if it can, without waiting for the answer. */
+extern void consumer_close(Consumer *consumer);
+
+/*
+ * The rest is for a consumer that has opened.  Once it fails, its requests,
+ * pending or new, get REPLY_DISCONNECTED.  Their callbacks may be NULL.
+ */
+
+/* Let the broker send this many more messages. */
+extern void consumer_grant(Consumer *consumer, uint32_t permits);
+
+/* Granted and not yet used; a batch can take it below zero. */
+extern int64_t consumer_permits(const Consumer *consumer);
+
+typedef struct Ack
+{
+	Position position;
+	uint32_t batch_size; /* 0 if the entry is not a batch */
+	const bool *members; /* which of the batch; NULL for the whole entry */
+} Ack;
+
+/* One command, which the broker takes or refuses whole.  "txn" may be NULL. */
+extern void consumer_ack(Consumer *consumer, const Ack *acks, size_t n_acks,
+						 const TxnId *txn, ReplyCallback callback, void *arg);
+
+extern void consumer_ack_up_to(Consumer *consumer, Position position,
+							   ReplyCallback callback, void *arg);
+
+/* "first" precedes every unacknowledged entry, or is the first of them. */
+typedef void (*BacklogStartCallback)(void *arg, const Reply *reply,
+									 Position first);
+
+/* Ask for the position just after the broker's mark-delete position. */
+extern void consumer_backlog_start(Consumer *consumer,
+								   BacklogStartCallback callback, void *arg);
+
+/*
+ * Move the subscription to a publish time.  The broker drops its consumers to
+ * do so; this one gets its answer first, and then fails.
+ */
+extern void consumer_seek(Consumer *consumer, uint64_t publish_time,
+						  ReplyCallback callback, void *arg);
+
+extern void consumer_unsubscribe(Consumer *consumer, ReplyCallback callback,
+								 void *arg);
+
+#endif /* CLIENT_CONSUMER_H */

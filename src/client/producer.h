@@ -1,0 +1,67 @@
+/*-------------------------------------------------------------------------
+ *
+ * producer.h
+ *	  Sending to one partition.
+ *
+ * A producer batches, compresses and chunks, and numbers its messages onward
+ * from the broker's last_sequence_id.  It never sends anything twice, so its
+ * first mishap is its last: a send error, a receipt that is overdue, out of
+ * order or for a discarded duplicate, or the loss of topic or connection.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_PRODUCER_H
+#define CLIENT_PRODUCER_H
+
+#include "client/client.h"
+
+/* The values are the protocol's. */
+typedef enum ProducerAccess
+{
+	ACCESS_SHARED = 0,
+	ACCESS_EXCLUSIVE = 1,
+	ACCESS_FENCING = 3
+} ProducerAccess;
+
+typedef enum Batching
+{
+	BATCHING_KEYED, /* only neighbours with one key and one ordering key */
+	BATCHING_MIXED,
+	BATCHING_NONE
+} Batching;
+
+typedef struct ProducerOptions
+{
+	const char *partition;
+	const char *name;
+	ProducerAccess access;
+	Compression compression;
+
+	void (*on_open)(void *arg);
+	/* The broker has stored one more entry. */
+	void (*on_receipt)(void *arg, Position position);
+	/* Opening failed, or the producer did.  It still has to be closed. */
+	void (*on_failure)(void *arg, const Reply *reply);
+	void *arg;
+} ProducerOptions;
+
+typedef struct Producer Producer;
+
+extern Producer *producer_open(Client *client, const ProducerOptions *options);
+
+/* Tells the broker too, if it can, without waiting for the answer. */
+extern void producer_close(Producer *producer);
+
+/*
+ * Queue a message on an open producer; a failed one ignores it.  "txn" may be
+ * NULL.  The last batch leaves only with producer_flush().  A message that no
+ * chunking can fit into a frame fails the producer with SERVER_NOT_ALLOWED.
+ */
+extern void producer_send(Producer *producer, const Message *message,
+						  const TxnId *txn, Batching batching);
+extern void producer_flush(Producer *producer);
+
+/* What has been queued and lacks a receipt; 0 only when nothing does. */
+extern size_t producer_unconfirmed_bytes(const Producer *producer);
+
+#endif /* CLIENT_PRODUCER_H */
