@@ -1,0 +1,120 @@
+"""The broker's admin REST interface."""
+
+import http.client
+import json
+import urllib.error
+import urllib.request
+from typing import Any
+
+from rig.waiting import PATIENCE
+
+# The broker is addressed directly, whatever http_proxy says.
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+COORDINATOR_TOPIC = "persistent://pulsar/system/transaction_coordinator_assign"
+
+
+class AdminError(Exception):
+    """The broker refused a request."""
+
+    def __init__(self, request: str, status: int, reason: str) -> None:
+        super().__init__(f"{request}: HTTP {status}: {reason}")
+        self.status = status
+
+
+def full_name(topic: str) -> str:
+    """A topic's full name; a short one is in public/default."""
+    return topic if "://" in topic else f"persistent://public/default/{topic}"
+
+
+def _path(topic: str) -> str:
+    return full_name(topic).replace("://", "/")
+
+
+class Admin:
+    """Topic names may be short or full."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/")
+
+    def request(self, method: str, path: str, body: object = None, *, version: int = 2) -> Any:
+        """Calls /admin/v<version>/<path>, and returns the decoded answer, if any."""
+        request = urllib.request.Request(
+            f"{self.url}/admin/v{version}/{path}",
+            method=method,
+            data=None if body is None else json.dumps(body).encode(),
+            headers={"Content-Type": "application/json"},
+        )
+        try:
+            with _OPENER.open(request, timeout=PATIENCE) as response:
+                answer = response.read()
+        except urllib.error.HTTPError as error:
+            with error:
+                reason = error.read().decode(errors="replace")
+            raise AdminError(f"{method} {path}", error.code, reason) from None
+        return json.loads(answer) if answer else None
+
+    def is_ready(self) -> bool:
+        """Whether the broker answers, and has the default namespace."""
+        try:
+            return "public/default" in self.request("GET", "namespaces/public")
+        except (AdminError, OSError, http.client.HTTPException):
+            return False
+
+    def has_coordinator(self) -> bool:
+        """Whether the broker answers, and is set up for transactions."""
+        try:
+            return self.partitions(COORDINATOR_TOPIC) > 0
+        except (AdminError, OSError, http.client.HTTPException):
+            return False
+
+    def create_namespace(self, namespace: str) -> None:
+        self.request("PUT", f"namespaces/{namespace}", {})
+
+    def create_topic(self, topic: str, partitions: int = 0) -> None:
+        if partitions:
+            self.request("PUT", f"{_path(topic)}/partitions", partitions)
+        else:
+            self.request("PUT", _path(topic))
+
+    def partitions(self, topic: str) -> int:
+        """Zero for a topic that is not partitioned."""
+        return int(self.request("GET", f"{_path(topic)}/partitions")["partitions"])
+
+    def unload(self, topic: str) -> None:
+        """Closes the topic's producers and consumers, as a move to another broker does."""
+        self.request("PUT", f"{_path(topic)}/unload")
+
+    def terminate(self, topic: str) -> None:
+        self.request("POST", f"{_path(topic)}/terminate")
+
+    def stats(self, topic: str) -> dict[str, Any]:
+        """A topic's statistics, summed over its partitions."""
+        kind = "partitioned-stats" if self.partitions(topic) else "stats"
+        return dict(self.request("GET", f"{_path(topic)}/{kind}?getPreciseBacklog=true"))
+
+    def internal_stats(self, topic: str) -> dict[str, Any]:
+        """The ledgers and cursors of one partition, or of a topic that has none."""
+        return dict(self.request("GET", f"{_path(topic)}/internalStats"))
+
+    def subscriptions(self, topic: str) -> dict[str, Any]:
+        """Each subscription's statistics, by name; empty if there is no such topic."""
+        try:
+            return dict(self.stats(topic)["subscriptions"])
+        except AdminError as error:
+            if error.status == http.client.NOT_FOUND:
+                return {}
+            raise
+
+    def backlog(self, topic: str, subscription: str) -> int:
+        """Entries that the subscription has not acknowledged. A batch is one entry."""
+        return int(self.stats(topic)["subscriptions"][subscription]["msgBacklog"])
+
+    def transactions(self, path: str) -> Any:
+        """Reads /admin/v3/transactions/<path>."""
+        return self.request("GET", f"transactions/{path}", version=3)
+
+    def pending_ack_stats(self, topic: str, subscription: str) -> dict[str, Any]:
+        """The state of a subscription's transactional acknowledgements."""
+        name = _path(topic).removeprefix("persistent/")
+        return dict(self.transactions(f"pendingAckStats/{name}/{subscription}"))
