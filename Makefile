@@ -3,6 +3,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" extension.co
 
 PG_CONFIG ?= pg_config
 PKG_CONFIG ?= pkg-config
+PROTOC ?= $(if $(shell command -v protoc-c),protoc-c,protoc)
 
 # What the build needs, as pkg-config name and Debian package.
 LIBRARIES = libuv:libuv1-dev libprotobuf-c:libprotobuf-c-dev liblz4:liblz4-dev \
@@ -41,7 +42,7 @@ $(DATA_built): $(sort $(wildcard sql/install/*.sql)) | build/wire
 	cat $^ > $@
 
 $(PROTOCOL).c: src/wire/pulsar.proto | build/wire prerequisites
-	protoc --proto_path=src/wire --c_out=build/wire $<
+	$(PROTOC) --proto_path=src/wire --c_out=build/wire $<
 
 $(PROTOCOL).h: $(PROTOCOL).c ;
 
@@ -55,7 +56,7 @@ $(OBJS): override CFLAGS += -MMD -MP
 prerequisites:
 	@missing=; \
 	test -f '$(includedir_server)/postgres.h' || missing="$$missing postgresql-server-dev-$(MAJORVERSION)"; \
-	command -v protoc >/dev/null && command -v protoc-gen-c >/dev/null || missing="$$missing protobuf-c-compiler"; \
+	command -v $(PROTOC) >/dev/null && command -v protoc-gen-c >/dev/null || missing="$$missing protobuf-c-compiler"; \
 	if command -v $(PKG_CONFIG) >/dev/null; then \
 		for library in $(LIBRARIES); do \
 			$(PKG_CONFIG) --exists $${library%:*} || missing="$$missing $${library#*:}"; \
