@@ -51,6 +51,12 @@ extern void buffer_put_u32(ByteBuffer *buffer, uint32_t value);
 extern void buffer_put_u64(ByteBuffer *buffer, uint64_t value);
 /* A u32 length and the bytes; length UINT32_MAX stands for absent. */
 extern void buffer_put_sized(ByteBuffer *buffer, Bytes bytes);
+/* Overwrite four bytes that are already there. */
+extern void buffer_set_u32(ByteBuffer *buffer, size_t offset, uint32_t value);
+/* The contents, never absent, until the buffer next changes. */
+extern Bytes buffer_bytes(const ByteBuffer *buffer);
+/* Remove the first "len" bytes. */
+extern void buffer_discard(ByteBuffer *buffer, size_t len);
 extern void buffer_free(ByteBuffer *buffer);
 
 /*
