@@ -1,0 +1,94 @@
+/*-------------------------------------------------------------------------
+ *
+ * proto.c
+ *	  Between protobuf-c's types and ours.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "wire/proto.h"
+
+typedef struct Budget
+{
+	Arena *arena;
+	size_t limit;
+} Budget;
+
+Pb__MessageId
+proto_message_id(Position position)
+{
+	Pb__MessageId id = PB__MESSAGE_ID__INIT;
+
+	id.ledger = position.ledger;
+	id.entry = position.entry;
+	return id;
+}
+
+Pb__Property **
+proto_from_properties(const Message *message, Arena *arena)
+{
+	size_t n = message->n_properties;
+	Pb__Property **pointers = arena_alloc(arena, n * sizeof(*pointers));
+	Pb__Property *properties = arena_alloc(arena, n * sizeof(*properties));
+
+	for (size_t i = 0; i < n; i++)
+	{
+		pb__property__init(&properties[i]);
+		properties[i].name = proto_binary(message->properties[i].name);
+		properties[i].value = proto_binary(message->properties[i].value);
+		pointers[i] = &properties[i];
+	}
+	return pointers;
+}
+
+const Property *
+proto_to_properties(Pb__Property *const *properties, size_t n_properties,
+					Arena *arena)
+{
+	Property *result = arena_alloc(arena, n_properties * sizeof(Property));
+
+	for (size_t i = 0; i < n_properties; i++)
+	{
+		result[i].name = proto_bytes(properties[i]->name);
+		result[i].value = proto_bytes(properties[i]->value);
+	}
+	return result;
+}
+
+void
+proto_put(ByteBuffer *buffer, const ProtobufCMessage *message)
+{
+	size_t size = protobuf_c_message_get_packed_size(message);
+
+	buffer_put_u32(buffer, size);
+	protobuf_c_message_pack(message, buffer_extend(buffer, size));
+}
+
+static void *
+budget_alloc(void *arg, size_t size)
+{
+	Budget *budget = arg;
+
+	if (size > budget->limit || budget->arena->size > budget->limit - size)
+		return NULL;
+	return arena_alloc(budget->arena, size);
+}
+
+static void
+budget_free(void *arg, void *pointer)
+{
+	/* It goes with the arena. */
+}
+
+void *
+proto_take(ByteReader *reader, const ProtobufCMessageDescriptor *type,
+		   Arena *arena, size_t limit)
+{
+	Budget budget = {arena, limit};
+	ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
+	Bytes encoded = reader_sized(reader);
+
+	if (encoded.data == NULL)
+		return NULL;
+	return protobuf_c_message_unpack(type, &allocator, encoded.len,
+									 encoded.data);
+}
