@@ -88,6 +88,10 @@ class Admin:
     def terminate(self, topic: str) -> None:
         self.request("POST", f"{_path(topic)}/terminate")
 
+    def rewind(self, topic: str, subscription: str) -> None:
+        """Makes the broker forget the subscription's acknowledgements."""
+        self.request("POST", f"{_path(topic)}/subscription/{subscription}/resetcursor/1")
+
     def stats(self, topic: str) -> dict[str, Any]:
         """A topic's statistics, summed over its partitions."""
         kind = "partitioned-stats" if self.partitions(topic) else "stats"
@@ -114,7 +118,10 @@ class Admin:
         """Reads /admin/v3/transactions/<path>."""
         return self.request("GET", f"transactions/{path}", version=3)
 
-    def pending_ack_stats(self, topic: str, subscription: str) -> dict[str, Any]:
-        """The state of a subscription's transactional acknowledgements."""
-        name = _path(topic).removeprefix("persistent/")
-        return dict(self.transactions(f"pendingAckStats/{name}/{subscription}"))
+    def transactional_ack_records(self, topic: str, subscription: str) -> int:
+        """Entries in the log that only acknowledgements in a transaction, and its end, write to."""
+        name = f"{_path(topic).removeprefix('persistent/')}/{subscription}"
+        if self.transactions(f"pendingAckStats/{name}")["state"] != "Ready":
+            return 0
+        log = self.transactions(f"pendingAckInternalStats/{name}")["pendingAckLogStats"]
+        return int(log["managedLedgerInternalStats"]["entriesAddedCounter"])

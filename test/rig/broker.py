@@ -15,6 +15,7 @@ from pathlib import Path
 from rig.admin import Admin
 from rig.errors import RigError
 from rig.jars import broker_jars
+from rig.java import OLDEST_JAVA, find_java
 from rig.ports import LOOPBACK, free_port
 from rig.processes import last_lines, spawn_server, uninterrupted, unwind_on_signals
 from rig.waiting import PATIENCE, wait_until
@@ -62,6 +63,16 @@ _JAVA_OPTIONS = [
 _STARTUP_SECONDS = 180
 
 
+class ExistingBroker:
+    """Somebody else's broker: it can be used, but not stopped."""
+
+    def __init__(self, service_url: str, admin_url: str) -> None:
+        self.service_url = service_url
+        self.admin = Admin(admin_url)
+        if not self.admin.has_coordinator():
+            raise RigError(f"no broker with transactions enabled answers at {admin_url}")
+
+
 class Broker:
     """As a context manager it starts, and in the end removes every trace of itself.
 
@@ -76,6 +87,10 @@ class Broker:
         self.service_url = f"pulsar://{LOOPBACK}:{self.port}"
         self.admin = Admin(f"http://{LOOPBACK}:{self._web_port}")
         self.settings = {**_SETTINGS, **(settings or {})}
+        java = find_java()
+        if java is None:
+            raise RigError(f"the broker needs Java {OLDEST_JAVA} or later")
+        self._java = java
         self._jars = broker_jars()
         self._directory = tempfile.TemporaryDirectory(prefix="pg_pulsar-broker-")
         self.directory = Path(self._directory.name)
@@ -108,7 +123,7 @@ class Broker:
         (self.directory / "broker.conf").write_text("".join(lines))
         # The metadata store is an embedded RocksDB, which needs no port.
         command = [
-            *("java", *_JAVA_OPTIONS, f"-Djava.io.tmpdir={self.directory}"),
+            *(str(self._java), *_JAVA_OPTIONS, f"-Djava.io.tmpdir={self.directory}"),
             *("-cp", f"{self._jars}/*", "org.apache.pulsar.PulsarStandaloneStarter"),
             *("--config", "broker.conf", "--bookkeeper-port", str(self._bookie_port)),
             *("--no-functions-worker", "--no-stream-storage"),

@@ -3,10 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from rig.paths import cache_entry
+from rig.paths import cache, cache_entry
 from rig.progress import run_quietly, step
 
 PULSAR_VERSION = "4.2.4"
+_CACHE_ENTRY = f"pulsar-{PULSAR_VERSION}"
 
 _POM = f"""\
 <project xmlns="http://maven.apache.org/POM/4.0.0">
@@ -37,9 +38,13 @@ _POM = f"""\
 """
 
 
+def jars_are_cached() -> bool:
+    return (cache() / _CACHE_ENTRY).exists()
+
+
 def broker_jars() -> Path:
     """The directory of jars. It appears whole or not at all."""
-    with cache_entry(f"pulsar-{PULSAR_VERSION}") as jars:
+    with cache_entry(_CACHE_ENTRY) as jars:
         if not jars.exists():
             with (
                 step(f"Fetching Apache Pulsar {PULSAR_VERSION} (240 MB, once) into {jars}"),

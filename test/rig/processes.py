@@ -64,3 +64,20 @@ def spawn_server(
 def last_lines(text: str, count: int = 30) -> str:
     """The end of a log, for an error message."""
     return "\n".join(text.splitlines()[-count:])
+
+
+def _status(pid: int) -> list[str]:
+    """The fields of /proc/<pid>/stat from the state on; empty if there is no such process."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
+def is_alive(pid: int) -> bool:
+    return _status(pid)[:1] not in ([], ["Z"])
+
+
+def children_of(parent: int) -> list[int]:
+    pids = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if _status(pid)[1:2] == [str(parent)]]

@@ -6,8 +6,11 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-PATIENCE = 60.0
-"""Seconds after which something that should have happened is taken never to happen."""
+PATIENCE = 90.0
+"""Seconds after which something that should have happened is taken never to happen.
+
+A restarted broker sometimes spends 30 s recovering its transaction buffers.
+"""
 
 
 def wait_until(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
