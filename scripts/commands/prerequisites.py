@@ -1,0 +1,92 @@
+"""Which system packages a command needs, and which PostgreSQL it builds for."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from commands import apt
+from rig.errors import RigError
+from rig.jars import jars_are_cached
+from rig.java import OLDEST_JAVA, find_java
+from rig.progress import run_quietly
+
+_OLDEST_POSTGRES = 14
+_DEBIAN_POSTGRES = Path("/usr/lib/postgresql")
+
+_BUILD_PACKAGES = (
+    "build-essential",
+    "pkg-config",
+    "protobuf-c-compiler",
+    "libprotobuf-c-dev",
+    "libuv1-dev",
+    "liblz4-dev",
+    "libzstd-dev",
+    "libsnappy-dev",
+    "zlib1g-dev",
+)
+
+
+def _bindir(pg_config: str) -> Path:
+    return Path(run_quietly([pg_config, "--bindir"]).strip())
+
+
+def _choose_postgres() -> Path:
+    """The directory of programs of the PostgreSQL to use, which may be yet to install."""
+    if chosen := os.environ.get("PG_CONFIG"):
+        return _bindir(chosen)
+    # Debian's pg_config comes with the client library too, so it may lead to no server.
+    on_path = shutil.which("pg_config")
+    if on_path and ((bindir := _bindir(on_path)) / "postgres").exists():
+        return bindir
+    servers = _DEBIAN_POSTGRES.glob("[0-9][0-9]/bin/postgres")
+    versions = [int(server.parts[-3]) for server in servers]
+    if max(versions, default=0) < _OLDEST_POSTGRES and apt.is_available():
+        default = re.findall(r"postgresql-(\d+)", " ".join(apt.dependencies("postgresql")))
+        versions = [int(version) for version in default]
+    if max(versions, default=0) < _OLDEST_POSTGRES:
+        raise RigError(f"install PostgreSQL {_OLDEST_POSTGRES} or later, and set PG_CONFIG")
+    return _DEBIAN_POSTGRES / str(max(versions)) / "bin"
+
+
+def _missing_for_postgres(bindir: Path) -> list[str]:
+    if bindir.parent.parent != _DEBIAN_POSTGRES:
+        return []
+    server = f"postgresql-{bindir.parent.name}"
+    headers = f"postgresql-server-dev-{bindir.parent.name}"
+    version = apt.installed_version(server)
+    missing = [] if version else [server]
+    if not apt.installed_version(headers):
+        matching = version in apt.offered_versions(headers)
+        missing.append(f"{headers}={version}" if matching else headers)
+    return missing
+
+
+def _missing_for_broker() -> list[str]:
+    missing = []
+    if find_java() is None:
+        runtimes = (f"openjdk-{version}-jre-headless" for version in (OLDEST_JAVA, 21))
+        missing.append(next(filter(apt.offered_versions, runtimes), "default-jre-headless"))
+    if not jars_are_cached() and not shutil.which("mvn"):
+        missing.append("maven")
+    return missing
+
+
+def install_prerequisites(*, broker: bool, python: bool, extra: Sequence[str] = ()) -> str:
+    """Installs whatever is missing, and returns the path of pg_config."""
+    bindir = _choose_postgres()
+    if apt.is_available():
+        missing = [p for p in (*_BUILD_PACKAGES, *extra) if not apt.installed_version(p)]
+        missing += _missing_for_postgres(bindir)
+        if broker:
+            missing += _missing_for_broker()
+        if python and importlib.util.find_spec("ensurepip") is None:
+            missing.append("python3-venv")
+        if missing:
+            apt.install(missing)
+    else:
+        print("There is no apt-get here, so nothing will be installed.", file=sys.stderr)
+    return str(bindir / "pg_config")
