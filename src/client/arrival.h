@@ -1,0 +1,27 @@
+/*-------------------------------------------------------------------------
+ *
+ * arrival.h
+ *	  Turning what the broker delivered into what a consumer hands over.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_ARRIVAL_H
+#define CLIENT_ARRIVAL_H
+
+#include "client/consumer.h"
+#include "wire/chunks.h"
+
+/* An ack set has a bit for each member of a batch: 1 until acknowledged. */
+#define ACK_SET_WORD_BITS 64
+
+/* The arrival takes over "arena", which holds the entry's metadata. */
+extern Arrival *arrival_create(Position position, Arena *arena);
+
+/* Take the arrival's positions, and any fault, from a chunked message. */
+extern void arrival_set_chunks(Arrival *arrival, const Assembly *assembly);
+
+/* Describe the entry and, unless there is a fault already, unpack it. */
+extern void arrival_read(Arrival *arrival, const Pb__Message *delivery,
+						 const Entry *entry, size_t max_size);
+
+#endif /* CLIENT_ARRIVAL_H */

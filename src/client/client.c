@@ -1,0 +1,92 @@
+/*-------------------------------------------------------------------------
+ *
+ * client.c
+ *	  An asynchronous Pulsar client on libuv.
+ *
+ * From the bottom up: the scheduler runs deadlines; a transport carries bytes
+ * and a connection frames; a call takes one operation through its steps, such
+ * as those of a lookup; an endpoint is what producers and consumers share.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdlib.h>
+
+#include "client/endpoint.h"
+#include "client/lookup.h"
+
+Client *
+client_create(uv_loop_t *loop, const ClientOptions *options)
+{
+	Client *client = wire_alloc0(sizeof(Client));
+
+	client->loop = loop;
+	client->url = *options->url;
+	client->options = *options;
+	client->options.url = &client->url;
+	client->options.version = wire_strdup(options->version);
+	if (options->listener_name != NULL)
+		client->options.listener_name = wire_strdup(options->listener_name);
+
+	client->scheduler = scheduler_create(loop, options);
+	chain_init(&client->connections);
+	chain_init(&client->calls);
+	chain_init(&client->departing);
+	chain_init(&client->waiting);
+	return client;
+}
+
+void
+client_destroy(Client *client)
+{
+	Endpoint *endpoint;
+	Call *call;
+	Connection *connection;
+
+	while ((endpoint = chain_first(&client->departing)) != NULL)
+		endpoint_free(endpoint);
+	while ((call = chain_first(&client->calls)) != NULL)
+		call_free(call);
+	while ((connection = chain_first(&client->connections)) != NULL)
+		connection_close(connection);
+	scheduler_destroy(client->scheduler);
+
+	buffer_free(&client->greetings);
+	free((char *) client->options.version);
+	free((char *) client->options.listener_name);
+	free(client);
+}
+
+void
+client_cancel(Client *client, void *arg)
+{
+	Call *next;
+
+	for (Call *call = chain_first(&client->calls); call; call = next)
+	{
+		next = chain_next(&call->link);
+		if (call->arg != arg)
+			continue;
+		if (call->must_finish)
+			call->callback = NULL;
+		else
+			call_free(call);
+	}
+}
+
+static void
+report_partitions(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	uint32_t count = response ? response->partitions_response->n_partitions : 0;
+
+	((PartitionsCallback) call->callback)(call->arg, reply, count);
+}
+
+void
+client_count_partitions(Client *client, const char *topic,
+						PartitionsCallback callback, void *arg)
+{
+	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
+
+	call->report = report_partitions;
+	lookup_partitions(call, topic, call_finish);
+}

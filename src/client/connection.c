@@ -1,0 +1,281 @@
+/*-------------------------------------------------------------------------
+ *
+ * connection.c
+ *	  A session with one broker.
+ *
+ * We send CONNECT, and the broker answers CONNECTED or ERROR.  From then on
+ * frames go both ways; each that comes in is passed to the listener whose id it
+ * bears, or ignored if there is none.  After a spell of silence we send PING,
+ * and after another we give up.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/pool.h"
+
+/* The first with TC_CLIENT_CONNECT. */
+#define PROTOCOL_VERSION 19
+
+/* What we assume of max_message_size, and how far we believe the broker. */
+#define DEFAULT_MESSAGE_SIZE (5 * 1024 * 1024)
+#define LARGEST_MESSAGE_SIZE (512 * 1024 * 1024)
+
+/* A MESSAGE is larger than its SEND, by an ack set and the like. */
+#define INBOUND_ALLOWANCE (256 * 1024)
+
+void
+format_address(const HostPort *address, char text[ADDRESS_TEXT_SIZE])
+{
+	bool is_ipv6 = strchr(address->host, ':') != NULL;
+
+	snprintf(text, ADDRESS_TEXT_SIZE, is_ipv6 ? "[%s]:%u" : "%s:%u",
+			 address->host, address->port);
+}
+
+static void
+free_if_finished(Connection *connection)
+{
+	if (connection->transport != NULL || connection->dispatching)
+		return;
+	arena_free(&connection->arena);
+	free(connection);
+}
+
+void
+connection_close(Connection *connection)
+{
+	chain_remove(&connection->link);
+	task_cancel(&connection->watchdog);
+	transport_close(connection->transport);
+	connection->transport = NULL;
+	free_if_finished(connection);
+}
+
+static void
+close_with_reply(Connection *connection, const Reply *reply)
+{
+	/* A listener that starts over must not be given this connection again. */
+	chain_remove(&connection->link);
+	for (int i = 0; i < LISTENER_BUCKETS; i++)
+	{
+		Listener *listener;
+
+		while ((listener = chain_first(&connection->listeners[i])) != NULL)
+		{
+			connection_unlisten(listener);
+			listener->handlers->on_lost(listener->arg, reply);
+		}
+	}
+	connection_close(connection);
+}
+
+static void
+fail(void *arg, const char *reason)
+{
+	Connection *connection = arg;
+	char text[REPLY_TEXT_SIZE];
+
+	snprintf(text, sizeof(text), "%s %s%s%s: %s",
+			 connection->ready ? "lost the connection to"
+							   : "could not connect to",
+			 connection->proxy_to, connection->proxy_to[0] ? " through " : "",
+			 connection->address, reason);
+	close_with_reply(connection,
+					 &(Reply){.kind = REPLY_DISCONNECTED, .text = text});
+}
+
+static void
+watch(Connection *connection, Delay delay, TaskFunction on_silence)
+{
+	task_schedule(connection->client->scheduler, &connection->watchdog, delay,
+				  on_silence, connection);
+}
+
+static void
+send_empty(Connection *connection, Pb__Type type)
+{
+	Pb__Empty empty = PB__EMPTY__INIT;
+
+	frame_put(connection_output(connection), type, &empty.base);
+}
+
+static void
+on_ping_overdue(void *arg)
+{
+	fail(arg, "no answer to a keep-alive ping");
+}
+
+static void
+ping(void *arg)
+{
+	send_empty(arg, PB__TYPE__PING);
+	watch(arg, DELAY_KEEP_ALIVE, on_ping_overdue);
+}
+
+static void
+on_handshake_overdue(void *arg)
+{
+	fail(arg, "no answer to the handshake");
+}
+
+static void
+begin_handshake(void *arg)
+{
+	Connection *connection = arg;
+	Pb__Connect hello = PB__CONNECT__INIT;
+
+	hello.client_version = (char *) connection->client->options.version;
+	PROTO_SET(&hello, protocol_version, PROTOCOL_VERSION);
+	if (connection->proxy_to[0] != '\0')
+		hello.proxy_to_broker = connection->proxy_to;
+	frame_put(connection_output(connection), PB__TYPE__CONNECT, &hello.base);
+	watch(connection, DELAY_TIMEOUT, on_handshake_overdue);
+}
+
+static void
+finish_handshake(Connection *connection, const Pb__Connected *connected)
+{
+	int32_t size = connected->max_message_size;
+
+	if (size > 0)
+		connection->max_message_size =
+			size < LARGEST_MESSAGE_SIZE ? size : LARGEST_MESSAGE_SIZE;
+	connection->ready = true;
+
+	for (int i = 0; i < LISTENER_BUCKETS; i++)
+	{
+		for (Listener *each = chain_first(&connection->listeners[i]); each;
+			 each = chain_next(&each->link))
+		{
+			if (each->handlers->on_ready != NULL)
+				each->handlers->on_ready(each->arg);
+		}
+	}
+}
+
+static Listener *
+find_listener(Connection *connection, uint64_t id)
+{
+	Listener *listener =
+		chain_first(&connection->listeners[id % LISTENER_BUCKETS]);
+
+	while (listener != NULL && listener->id != id)
+		listener = chain_next(&listener->link);
+	return listener;
+}
+
+static void
+dispatch(Connection *connection, const Frame *frame)
+{
+	Pb__Type type = frame->command->type;
+	Heading heading = command_heading(frame->command);
+	Reply reply = {.kind = REPLY_OK, .text = ""};
+	Listener *listener;
+
+	if (heading.failed)
+		reply =
+			(Reply){REPLY_REFUSED, heading.error,
+					heading.text ? heading.text : "the broker gave no reason"};
+
+	if (type == PB__TYPE__PING)
+		send_empty(connection, PB__TYPE__PONG);
+	else if (connection->ready)
+	{
+		listener = find_listener(connection, heading.addressee);
+		if (listener != NULL)
+			listener->handlers->on_frame(listener->arg, frame, &reply);
+	}
+	else if (type == PB__TYPE__CONNECTED)
+		finish_handshake(connection, frame->command->connected);
+	else if (heading.failed)
+		close_with_reply(connection, &reply);
+}
+
+/* Entries may have been stored before the broker's limit was lowered. */
+static size_t
+max_inbound_size(const Connection *connection)
+{
+	size_t size = connection->max_message_size;
+
+	return (size > DEFAULT_MESSAGE_SIZE ? size : DEFAULT_MESSAGE_SIZE) +
+		   INBOUND_ALLOWANCE;
+}
+
+/* Returns false if there is no further frame to be had. */
+static bool
+handle_frame(Connection *connection, Bytes *input)
+{
+	Frame frame;
+	FrameStatus status = frame_take(input, max_inbound_size(connection),
+									&connection->arena, &frame);
+
+	if (status == FRAME_OK)
+		dispatch(connection, &frame);
+	else if (status != FRAME_INCOMPLETE && !connection->ready)
+		fail(connection,
+			 "the server does not speak Pulsar's protocol without TLS");
+	else if (status == FRAME_OVERSIZED)
+		fail(connection, "received an oversized frame");
+	else if (status == FRAME_MALFORMED)
+		fail(connection, "received a malformed frame");
+
+	arena_reset(&connection->arena);
+	return status == FRAME_OK && connection->transport != NULL;
+}
+
+static size_t
+on_input(void *arg, Bytes input)
+{
+	Connection *connection = arg;
+	Bytes rest = input;
+
+	connection->dispatching = true;
+	while (handle_frame(connection, &rest))
+		;
+	connection->dispatching = false;
+
+	if (connection->transport != NULL && connection->ready)
+		watch(connection, DELAY_KEEP_ALIVE, ping);
+	free_if_finished(connection);
+	return input.len - rest.len;
+}
+
+Connection *
+connection_open(Client *client, const HostPort *address, const char *proxy_to)
+{
+	static const TransportHandlers handlers = {begin_handshake, on_input, fail};
+	Connection *connection = wire_alloc0(sizeof(Connection));
+
+	connection->client = client;
+	connection->id = pool_new_id(client);
+	format_address(address, connection->address);
+	snprintf(connection->proxy_to, ADDRESS_TEXT_SIZE, "%s", proxy_to);
+	connection->max_message_size = DEFAULT_MESSAGE_SIZE;
+	for (int i = 0; i < LISTENER_BUCKETS; i++)
+		chain_init(&connection->listeners[i]);
+	connection->transport =
+		transport_open(client, address, &handlers, connection);
+	return connection;
+}
+
+void
+connection_listen(Connection *connection, Listener *listener)
+{
+	chain_append(&connection->listeners[listener->id % LISTENER_BUCKETS],
+				 &listener->link, listener);
+}
+
+void
+connection_unlisten(Listener *listener)
+{
+	chain_remove(&listener->link);
+}
+
+ByteBuffer *
+connection_output(Connection *connection)
+{
+	return transport_output(connection->transport);
+}

@@ -1,0 +1,71 @@
+/*-------------------------------------------------------------------------
+ *
+ * connection.h
+ *	  A session with one broker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_CONNECTION_H
+#define CLIENT_CONNECTION_H
+
+#include "client/transport.h"
+#include "wire/command.h"
+#include "wire/frame.h"
+
+/* Room for "[host]:port", and for a sentence that mentions a broker. */
+#define ADDRESS_TEXT_SIZE (HOST_NAME_SIZE + 8)
+#define REPLY_TEXT_SIZE 1024
+
+#define LISTENER_BUCKETS 128
+
+/* Only on_frame may call back the client's user. */
+typedef struct ListenerHandlers
+{
+	void (*on_ready)(void *arg); /* optional */
+	void (*on_frame)(void *arg, const Frame *frame, const Reply *reply);
+	/* The listener has been removed, and must forget the connection. */
+	void (*on_lost)(void *arg, const Reply *reply);
+} ListenerHandlers;
+
+/* A request, producer or consumer: they draw their ids from one counter. */
+typedef struct Listener
+{
+	Link link;
+	uint64_t id;
+	const ListenerHandlers *handlers;
+	void *arg;
+} Listener;
+
+typedef struct Connection
+{
+	Link link; /* in the pool */
+	Client *client;
+	uint64_t id;
+	char address[ADDRESS_TEXT_SIZE];  /* as dialled */
+	char proxy_to[ADDRESS_TEXT_SIZE]; /* empty, unless that is a proxy */
+	Transport *transport;			  /* NULL once closed */
+
+	bool ready;		  /* the handshake is done */
+	bool dispatching; /* so it cannot be freed yet */
+	size_t max_message_size;
+	Task watchdog;
+	Arena arena; /* for the frame in hand */
+	Chain listeners[LISTENER_BUCKETS];
+} Connection;
+
+extern void format_address(const HostPort *address,
+						   char text[ADDRESS_TEXT_SIZE]);
+
+extern Connection *connection_open(Client *client, const HostPort *address,
+								   const char *proxy_to);
+
+/* It must have no listeners left. */
+extern void connection_close(Connection *connection);
+
+extern void connection_listen(Connection *connection, Listener *listener);
+extern void connection_unlisten(Listener *listener);
+
+/* Where to put frames, once the connection is ready. */
+extern ByteBuffer *connection_output(Connection *connection);
+
+#endif /* CLIENT_CONNECTION_H */

@@ -1,0 +1,376 @@
+/*-------------------------------------------------------------------------
+ *
+ * consumer.c
+ *	  Receiving from one partition.
+ *
+ * The broker sends entries while it has permits, which FLOW gives it.  An entry
+ * costs one permit for each of its messages that is not yet acknowledged.  A
+ * chunk costs one too; we give that back unless the chunk ends its message, so
+ * the owner pays for a chunked message as for any other.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/arrival.h"
+#include "client/endpoint.h"
+
+struct Consumer
+{
+	ConsumerOptions options; /* but for what it points to */
+	Endpoint *endpoint;
+	int64_t permits;
+	Assembler assembler;
+	Task sweep;	   /* ages the incomplete chunked messages */
+	Task eviction; /* hands over those that are given up */
+};
+
+static void
+schedule(Consumer *consumer, Task *task, Delay delay, TaskFunction run)
+{
+	if (!task_is_scheduled(task) && consumer->assembler.pending != NULL)
+		task_schedule(consumer->endpoint->client->scheduler, task, delay, run,
+					  consumer);
+}
+
+static void
+send_flow(Consumer *consumer, uint32_t permits)
+{
+	Pb__Flow flow = PB__FLOW__INIT;
+
+	flow.consumer_id = consumer->endpoint->listener.id;
+	flow.permits = permits;
+	frame_put(connection_output(consumer->endpoint->connection), PB__TYPE__FLOW,
+			  &flow.base);
+}
+
+void
+consumer_grant(Consumer *consumer, uint32_t permits)
+{
+	/* The broker takes a FLOW of 0, or of a negative int, for an error. */
+	if (permits > INT32_MAX)
+		permits = INT32_MAX;
+	consumer->permits += permits;
+	if (permits > 0 && endpoint_is_usable(consumer->endpoint))
+		send_flow(consumer, permits);
+}
+
+int64_t
+consumer_permits(const Consumer *consumer)
+{
+	return consumer->permits;
+}
+
+static int64_t
+permits_used(const Pb__Message *delivery, const Pb__Metadata *metadata)
+{
+	int64_t unacked = 0;
+
+	if (delivery->n_ack_set == 0)
+		return metadata && metadata->batch_size > 0 ? metadata->batch_size : 1;
+	for (size_t i = 0; i < delivery->n_ack_set; i++)
+		unacked += __builtin_popcountll(delivery->ack_set[i]);
+	return unacked;
+}
+
+/* One at a time, since the owner may close the consumer on seeing it. */
+static void
+evict_assembly(void *arg)
+{
+	Consumer *consumer = arg;
+	Assembly *assembly;
+	Arrival *arrival;
+
+	if (!endpoint_is_usable(consumer->endpoint))
+		return;
+	assembly = assembler_evict(&consumer->assembler);
+	if (assembly == NULL)
+		return;
+
+	arrival = arrival_create((Position){0}, &(Arena){0});
+	arrival_set_chunks(arrival, assembly);
+	assembly_free(assembly);
+	schedule(consumer, &consumer->eviction, DELAY_NONE, evict_assembly);
+	consumer->options.on_arrival(consumer->options.arg, arrival);
+}
+
+static void
+sweep_assemblies(void *arg)
+{
+	Consumer *consumer = arg;
+
+	/* Without permits, it is our own doing that no chunk comes. */
+	if (consumer->permits > 0)
+		assembler_sweep(&consumer->assembler);
+	schedule(consumer, &consumer->sweep, DELAY_TIMEOUT, sweep_assemblies);
+	evict_assembly(consumer);
+}
+
+/* Returns the message, if this chunk is its last. */
+static Assembly *
+add_chunk(Consumer *consumer, Position position, const Entry *chunk)
+{
+	Assembly *assembly = NULL;
+
+	if (assembler_is_repeat(&consumer->assembler, position, chunk))
+		consumer_ack(consumer, &(Ack){.position = position}, 1, NULL, NULL,
+					 consumer);
+	else
+		assembly = assembler_add(&consumer->assembler, position, chunk);
+
+	if (assembly == NULL)
+		send_flow(consumer, 1);
+	schedule(consumer, &consumer->sweep, DELAY_TIMEOUT, sweep_assemblies);
+	schedule(consumer, &consumer->eviction, DELAY_NONE, evict_assembly);
+	return assembly;
+}
+
+static void
+receive(Consumer *consumer, const Pb__Message *delivery, Bytes bytes)
+{
+	Position position = proto_position(delivery->id);
+	Arena arena = {0};
+	Entry entry;
+	const char *fault = frame_open_entry(bytes, &arena, &entry);
+	Assembly *assembly = NULL;
+	Arrival *arrival;
+
+	if (fault == NULL && entry_is_chunk(&entry))
+	{
+		assembly = add_chunk(consumer, position, &entry);
+		if (assembly == NULL)
+		{
+			arena_free(&arena);
+			return;
+		}
+		entry.payload = buffer_bytes(&assembly->payload);
+	}
+
+	arrival = arrival_create(position, &arena);
+	arrival->fault = fault;
+	if (assembly != NULL)
+		arrival_set_chunks(arrival, assembly);
+	arrival_read(arrival, delivery, &entry, consumer->options.max_size);
+	if (assembly != NULL)
+		assembly_free(assembly);
+
+	consumer->permits -= permits_used(delivery, entry.metadata);
+	consumer->options.on_arrival(consumer->options.arg, arrival);
+}
+
+/*
+ * Only the members that are acknowledged now have their bits cleared: in a
+ * transaction, one that was acknowledged before would be a conflict.
+ */
+static void
+set_ack_set(Pb__MessageId *id, const Ack *ack, Arena *arena)
+{
+	size_t n_words =
+		((size_t) ack->batch_size + ACK_SET_WORD_BITS - 1) / ACK_SET_WORD_BITS;
+	uint64_t *words = arena_alloc(arena, n_words * sizeof(uint64_t));
+
+	memset(words, 0, n_words * sizeof(uint64_t));
+	for (uint32_t i = 0; i < ack->batch_size; i++)
+	{
+		if (ack->members[i])
+			continue;
+		words[i / ACK_SET_WORD_BITS] |= UINT64_C(1) << i % ACK_SET_WORD_BITS;
+
+		/* If this is never reached, the entry is acknowledged whole. */
+		id->n_ack_set = n_words;
+	}
+	id->ack_set = (int64_t *) words;
+}
+
+static Pb__MessageId *
+make_ack_id(const Ack *ack, Arena *arena)
+{
+	Pb__MessageId *id = arena_alloc(arena, sizeof(Pb__MessageId));
+
+	*id = proto_message_id(ack->position);
+	if (ack->batch_size > 0)
+		PROTO_SET(id, batch_size, ack->batch_size);
+	if (ack->members != NULL)
+		set_ack_set(id, ack, arena);
+	return id;
+}
+
+static void
+send_ack(Consumer *consumer, Pb__Ack *request, ReplyCallback callback,
+		 void *arg)
+{
+	Call *call =
+		endpoint_new_call(consumer->endpoint, (AnyCallback) callback, arg);
+
+	request->consumer_id = consumer->endpoint->listener.id;
+	PROTO_SET(request, request_id, call->listener.id);
+	endpoint_request(call, PB__TYPE__ACK, &request->base, call_finish);
+}
+
+void
+consumer_ack(Consumer *consumer, const Ack *acks, size_t n_acks,
+			 const TxnId *txn, ReplyCallback callback, void *arg)
+{
+	Pb__Ack request = PB__ACK__INIT;
+	Arena arena = {0};
+
+	request.n_ids = n_acks;
+	request.ids = arena_alloc(&arena, n_acks * sizeof(*request.ids));
+	for (size_t i = 0; i < n_acks; i++)
+		request.ids[i] = make_ack_id(&acks[i], &arena);
+	if (txn != NULL)
+		PROTO_SET_TXN(&request, txn);
+	send_ack(consumer, &request, callback, arg);
+	arena_free(&arena);
+}
+
+void
+consumer_ack_up_to(Consumer *consumer, Position position,
+				   ReplyCallback callback, void *arg)
+{
+	Pb__Ack request = PB__ACK__INIT;
+	Pb__MessageId id = proto_message_id(position);
+	Pb__MessageId *ids[] = {&id};
+
+	request.cumulative = true;
+	request.n_ids = 1;
+	request.ids = ids;
+	send_ack(consumer, &request, callback, arg);
+}
+
+static void
+report_backlog_start(Call *call, const Reply *reply,
+					 const Pb__Command *response)
+{
+	const Pb__MessageId *mark =
+		response ? response->last_id_response->mark_delete : NULL;
+	Position first = {0, 0};
+
+	/* Ids are signed: entry -1 precedes a ledger, and ledger -1 everything. */
+	if (mark != NULL && mark->ledger <= INT64_MAX)
+		first = (Position){mark->ledger, mark->entry + 1};
+	((BacklogStartCallback) call->callback)(call->arg, reply, first);
+}
+
+void
+consumer_backlog_start(Consumer *consumer, BacklogStartCallback callback,
+					   void *arg)
+{
+	Call *call =
+		endpoint_new_call(consumer->endpoint, (AnyCallback) callback, arg);
+
+	call->report = report_backlog_start;
+	endpoint_bare_request(call, PB__TYPE__LAST_ID);
+}
+
+static void
+on_sought(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	endpoint_release(call->owner, reply->kind == REPLY_OK);
+	call_finish(call, reply, response);
+}
+
+void
+consumer_seek(Consumer *consumer, uint64_t publish_time, ReplyCallback callback,
+			  void *arg)
+{
+	Call *call =
+		endpoint_new_call(consumer->endpoint, (AnyCallback) callback, arg);
+	Pb__Seek request = PB__SEEK__INIT;
+
+	/* The broker's CLOSE_CONSUMER comes before its answer. */
+	endpoint_hold(consumer->endpoint);
+	call->must_finish = true;
+
+	request.consumer_id = consumer->endpoint->listener.id;
+	request.request_id = call->listener.id;
+	PROTO_SET(&request, publish_time, publish_time);
+	endpoint_request(call, PB__TYPE__SEEK, &request.base, on_sought);
+}
+
+void
+consumer_unsubscribe(Consumer *consumer, ReplyCallback callback, void *arg)
+{
+	endpoint_bare_request(
+		endpoint_new_call(consumer->endpoint, (AnyCallback) callback, arg),
+		PB__TYPE__UNSUBSCRIBE);
+}
+
+static void
+on_open(void *owner, const Pb__Command *response)
+{
+	Consumer *consumer = owner;
+
+	consumer->options.on_open(consumer->options.arg);
+}
+
+static void
+on_frame(void *owner, const Frame *frame, const Reply *reply)
+{
+	if (frame->command->type == PB__TYPE__MESSAGE)
+		receive(owner, frame->command->message, frame->entry);
+}
+
+static void
+on_failure(void *owner, const Reply *reply)
+{
+	Consumer *consumer = owner;
+
+	assembler_free(&consumer->assembler);
+	consumer->options.on_failure(consumer->options.arg, reply);
+}
+
+static void
+subscribe(Endpoint *endpoint, const ConsumerOptions *options)
+{
+	Pb__Subscribe request = PB__SUBSCRIBE__INIT;
+	Pb__KeySharing key_sharing = PB__KEY_SHARING__INIT;
+	Pb__MessageId start;
+
+	request.topic = endpoint->partition;
+	request.subscription = (char *) options->subscription;
+	request.type = options->type;
+	request.consumer_id = endpoint->listener.id;
+	request.request_id = endpoint->call->listener.id;
+	request.name = (char *) options->name;
+	PROTO_SET(&request, durable, options->durable);
+	PROTO_SET(&request, from_earliest, options->from_earliest);
+	if (options->type == SUBSCRIPTION_KEY_SHARED)
+		request.key_sharing = &key_sharing;
+	if (options->start != NULL)
+	{
+		start = proto_message_id(*options->start);
+		request.start = &start;
+	}
+	endpoint_open(endpoint, PB__TYPE__SUBSCRIBE, &request.base);
+}
+
+Consumer *
+consumer_open(Client *client, const ConsumerOptions *options)
+{
+	static const EndpointKind kind = {on_open, on_frame, on_failure,
+									  PB__TYPE__CLOSE_CONSUMER};
+	Consumer *consumer = wire_alloc0(sizeof(Consumer));
+
+	consumer->options = (ConsumerOptions){.max_size = options->max_size,
+										  .on_open = options->on_open,
+										  .on_arrival = options->on_arrival,
+										  .on_failure = options->on_failure,
+										  .arg = options->arg};
+	consumer->assembler.max_size = options->max_size;
+	consumer->endpoint =
+		endpoint_create(client, &kind, options->partition, consumer);
+	subscribe(consumer->endpoint, options);
+	return consumer;
+}
+
+void
+consumer_close(Consumer *consumer)
+{
+	endpoint_close(consumer->endpoint);
+	task_cancel(&consumer->sweep);
+	task_cancel(&consumer->eviction);
+	assembler_free(&consumer->assembler);
+	free(consumer);
+}

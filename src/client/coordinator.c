@@ -1,0 +1,331 @@
+/*-------------------------------------------------------------------------
+ *
+ * coordinator.c
+ *	  Pulsar's transaction coordinators.
+ *
+ * Coordinator N lives on the broker that owns partition N of a system topic. It
+ * serves a connection once it has been greeted there.  A transaction's id names
+ * its coordinator, and every request about it goes to that one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "client/coordinator.h"
+#include "client/lookup.h"
+
+#define COORDINATOR_TOPIC                                                      \
+	"persistent://pulsar/system/transaction_coordinator_assign"
+
+/* Clusters have some dozens; this only bounds what a bad answer can cost. */
+#define MAX_COORDINATORS 4096
+
+#define NO_CONNECTION 0
+
+/* Where a coordinator was last greeted. */
+typedef struct Greeting
+{
+	uint64_t coordinator;
+	uint64_t connection_id;
+} Greeting;
+
+typedef struct TxnCall TxnCall;
+
+struct TxnCall
+{
+	Call call;
+	void (*when_counted)(TxnCall *txn_call);
+	CallStep when_greeted;
+	uint64_t coordinator;
+	uint64_t ttl_ms;
+	uint32_t n_children; /* calls that it waits for */
+};
+
+static TxnCall *
+new_call(Client *client, AnyCallback callback, void *arg)
+{
+	return call_create(client, sizeof(TxnCall), callback, arg);
+}
+
+/* Find or add the record for the call's coordinator. */
+static Greeting *
+greeting_of(const Call *call)
+{
+	ByteBuffer *greetings = &call->client->greetings;
+	Greeting blank = {((const TxnCall *) call)->coordinator, NO_CONNECTION};
+	size_t offset = 0;
+
+	while (offset < greetings->len &&
+		   ((Greeting *) (greetings->data + offset))->coordinator !=
+			   blank.coordinator)
+		offset += sizeof(Greeting);
+	if (offset == greetings->len)
+		buffer_put(greetings, &blank, sizeof(blank));
+	return (Greeting *) (greetings->data + offset);
+}
+
+static void
+on_greeted(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+		greeting_of(call)->connection_id = call->connection->id;
+	else
+	{
+		/* The cluster may have been rebuilt, with fewer coordinators. */
+		greeting_of(call)->connection_id = NO_CONNECTION;
+		call->client->n_coordinators = 0;
+	}
+	((TxnCall *) call)->when_greeted(call, reply, NULL);
+}
+
+static void
+on_coordinator_found(Call *call, const Reply *reply,
+					 const Pb__Command *response)
+{
+	Pb__Greet request = PB__GREET__INIT;
+
+	request.request_id = call->listener.id;
+	request.coordinator = ((TxnCall *) call)->coordinator;
+	if (reply->kind == REPLY_OK)
+		call_request(call, PB__TYPE__GREET, &request.base, on_greeted);
+	else
+		on_greeted(call, reply, NULL);
+}
+
+static void
+greet(TxnCall *txn_call, CallStep when_greeted)
+{
+	char partition[PARTITION_NAME_SIZE];
+
+	partition_name(COORDINATOR_TOPIC, MAX_COORDINATORS, txn_call->coordinator,
+				   partition);
+	txn_call->when_greeted = when_greeted;
+	lookup_broker(&txn_call->call, partition, on_coordinator_found);
+}
+
+static bool
+may_have_moved(const Reply *reply)
+{
+	if (reply->kind != REPLY_REFUSED)
+		return reply->kind == REPLY_TIMED_OUT;
+	return reply->error == SERVER_COORDINATOR_NOT_FOUND ||
+		   reply->error == SERVER_SERVICE_NOT_READY ||
+		   reply->error == SERVER_UNKNOWN_ERROR;
+}
+
+static void
+on_answer(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (may_have_moved(reply))
+		greeting_of(call)->connection_id = NO_CONNECTION;
+	call_finish(call, reply, response);
+}
+
+static void
+send_if_greeted(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+		call_send_prepared(call, on_answer);
+	else
+		call_finish(call, reply, NULL);
+}
+
+static void
+ask_coordinator(TxnCall *txn_call, uint64_t coordinator, Pb__Type type,
+				const ProtobufCMessage *request)
+{
+	Call *call = &txn_call->call;
+	Connection *connection;
+
+	txn_call->coordinator = coordinator;
+	call_prepare(call, type, request);
+	connection = pool_find(call->client, greeting_of(call)->connection_id);
+	if (connection != NULL)
+		call_connect(call, connection, send_if_greeted);
+	else
+		greet(txn_call, send_if_greeted);
+}
+
+static void
+on_counted(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	static const Reply disabled = {
+		REPLY_REFUSED, SERVER_NOT_ALLOWED,
+		"transactions are not enabled on the broker"};
+	static const Reply too_many = {
+		REPLY_REFUSED, SERVER_UNKNOWN_ERROR,
+		"the broker reports too many transaction coordinators"};
+	uint32_t count = response ? response->partitions_response->n_partitions : 0;
+	bool topic_is_missing =
+		reply->kind == REPLY_REFUSED && reply->error == SERVER_TOPIC_NOT_FOUND;
+
+	if (reply->kind != REPLY_OK && !topic_is_missing)
+		call_finish(call, reply, NULL);
+	else if (count == 0 || count > MAX_COORDINATORS)
+		call_finish(call, count == 0 ? &disabled : &too_many, NULL);
+	else
+	{
+		call->client->n_coordinators = count;
+		call_detach(call);
+		((TxnCall *) call)->when_counted((TxnCall *) call);
+	}
+}
+
+static void
+count_coordinators(TxnCall *txn_call, void (*when_counted)(TxnCall *txn_call))
+{
+	txn_call->when_counted = when_counted;
+	if (txn_call->call.client->n_coordinators > 0)
+		when_counted(txn_call);
+	else
+		lookup_partitions(&txn_call->call, COORDINATOR_TOPIC, on_counted);
+}
+
+static uint64_t
+take_turn(Client *client)
+{
+	return client->coordinator_turn++ % client->n_coordinators;
+}
+
+static void
+on_child_greeted(Call *child, const Reply *reply, const Pb__Command *response)
+{
+	TxnCall *parent = child->owner;
+
+	call_free(child);
+	if (--parent->n_children > 0 && reply->kind == REPLY_OK)
+		return;
+	calls_free(parent->call.client, parent);
+	call_finish(&parent->call, reply, NULL);
+}
+
+/* The children share the parent's "arg", so they are cancelled with it. */
+static void
+greet_all(TxnCall *parent)
+{
+	Client *client = parent->call.client;
+
+	parent->n_children = client->n_coordinators;
+	for (uint32_t i = 0; i < parent->n_children; i++)
+	{
+		TxnCall *child = new_call(client, NULL, parent->call.arg);
+
+		child->call.owner = parent;
+		child->coordinator = i;
+		greet(child, on_child_greeted);
+	}
+}
+
+void
+coordinator_connect_all(Client *client, ReplyCallback callback, void *arg)
+{
+	client->n_coordinators = 0;
+	count_coordinators(new_call(client, (AnyCallback) callback, arg),
+					   greet_all);
+}
+
+static void
+greet_one(TxnCall *txn_call)
+{
+	txn_call->coordinator = take_turn(txn_call->call.client);
+	greet(txn_call, call_finish);
+}
+
+void
+coordinator_probe(Client *client, ReplyCallback callback, void *arg)
+{
+	count_coordinators(new_call(client, (AnyCallback) callback, arg),
+					   greet_one);
+}
+
+static void
+report_new_txn(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	TxnId txn = {0, 0};
+
+	if (response != NULL)
+		txn = (TxnId){response->new_txn_response->txn_coordinator,
+					  response->new_txn_response->txn_serial};
+	((NewTxnCallback) call->callback)(call->arg, reply, txn);
+}
+
+static void
+ask_for_txn(TxnCall *txn_call)
+{
+	Pb__NewTxn request = PB__NEW_TXN__INIT;
+
+	request.request_id = txn_call->call.listener.id;
+	request.ttl_ms = txn_call->ttl_ms;
+	request.coordinator = take_turn(txn_call->call.client);
+	ask_coordinator(txn_call, request.coordinator, PB__TYPE__NEW_TXN,
+					&request.base);
+}
+
+void
+coordinator_new_txn(Client *client, uint64_t ttl_ms, NewTxnCallback callback,
+					void *arg)
+{
+	TxnCall *txn_call = new_call(client, (AnyCallback) callback, arg);
+
+	txn_call->call.report = report_new_txn;
+	txn_call->ttl_ms = ttl_ms;
+	count_coordinators(txn_call, ask_for_txn);
+}
+
+/* Complete and send a request that concerns an existing transaction. */
+#define ASK_ABOUT_TXN(txn_call, txn, type, request)                            \
+	do                                                                         \
+	{                                                                          \
+		(request)->request_id = (txn_call)->call.listener.id;                  \
+		(request)->txn_coordinator = (txn).coordinator;                        \
+		(request)->txn_serial = (txn).serial;                                  \
+		ask_coordinator(txn_call, (txn).coordinator, type, &(request)->base);  \
+	} while (0)
+
+void
+coordinator_add_partitions(Client *client, TxnId txn,
+						   const char *const *partitions, size_t n_partitions,
+						   ReplyCallback callback, void *arg)
+{
+	TxnCall *txn_call = new_call(client, (AnyCallback) callback, arg);
+	Pb__AddPartitions request = PB__ADD_PARTITIONS__INIT;
+
+	request.n_partitions = n_partitions;
+	request.partitions = (char **) partitions;
+	ASK_ABOUT_TXN(txn_call, txn, PB__TYPE__ADD_PARTITIONS, &request);
+}
+
+void
+coordinator_add_subscriptions(Client *client, TxnId txn,
+							  const SubscriptionName *names, size_t n_names,
+							  ReplyCallback callback, void *arg)
+{
+	TxnCall *txn_call = new_call(client, (AnyCallback) callback, arg);
+	Pb__AddSubscriptions request = PB__ADD_SUBSCRIPTIONS__INIT;
+	Arena arena = {0};
+
+	request.n_subscriptions = n_names;
+	request.subscriptions =
+		arena_alloc(&arena, n_names * sizeof(*request.subscriptions));
+	for (size_t i = 0; i < n_names; i++)
+	{
+		Pb__Subscription *subscription =
+			arena_alloc(&arena, sizeof(Pb__Subscription));
+
+		pb__subscription__init(subscription);
+		subscription->topic = (char *) names[i].partition;
+		subscription->name = (char *) names[i].subscription;
+		request.subscriptions[i] = subscription;
+	}
+	ASK_ABOUT_TXN(txn_call, txn, PB__TYPE__ADD_SUBSCRIPTIONS, &request);
+	arena_free(&arena);
+}
+
+void
+coordinator_end_txn(Client *client, TxnId txn, bool commit,
+					ReplyCallback callback, void *arg)
+{
+	TxnCall *txn_call = new_call(client, (AnyCallback) callback, arg);
+	Pb__EndTxn request = PB__END_TXN__INIT;
+
+	request.abort = !commit;
+	ASK_ABOUT_TXN(txn_call, txn, PB__TYPE__END_TXN, &request);
+}

@@ -1,0 +1,359 @@
+/*-------------------------------------------------------------------------
+ *
+ * endpoint.c
+ *	  The life of a producer or consumer on its broker.
+ *
+ * An endpoint looks up its partition, announces itself with PRODUCER or
+ * SUBSCRIBE, and stays on that connection.  When it fails or its owner closes
+ * it, it departs, which may take longer than the owner lives:
+ *
+ * 1. If its announcement is unanswered, it waits for the answer or the
+ *deadline. The broker confirms an earlier close at once, but may still attach
+ *the endpoint for a moment afterwards.
+ * 2. Unless the broker refused it or the connection is lost, it asks to be
+ *    closed, and waits for that answer too.
+ * 3. Meanwhile new endpoints of its kind on its partition wait, since the
+ *broker would find their name or their exclusive access taken.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/endpoint.h"
+#include "client/lookup.h"
+
+static void on_broker_found(Call *call, const Reply *reply,
+							const Pb__Command *response);
+
+static bool
+is_given_up(const Endpoint *endpoint)
+{
+	return endpoint->owner == NULL || endpoint->failure.text != NULL;
+}
+
+bool
+endpoint_is_usable(const Endpoint *endpoint)
+{
+	return endpoint->state == ENDPOINT_OPEN && !is_given_up(endpoint);
+}
+
+static void
+end_call(Endpoint *endpoint)
+{
+	if (endpoint->call != NULL)
+		call_free(endpoint->call);
+	endpoint->call = NULL;
+}
+
+static void
+begin_call(Endpoint *endpoint)
+{
+	endpoint->call =
+		call_create(endpoint->client, sizeof(Call), NULL, endpoint);
+	endpoint->call->must_finish = true;
+}
+
+static void
+request_by_name(Endpoint *endpoint, Call *call, Pb__Type type, CallStep step)
+{
+	Pb__EndpointRequest request = PB__ENDPOINT_REQUEST__INIT;
+
+	request.endpoint_id = endpoint->listener.id;
+	request.request_id = call->listener.id;
+	call_attach(call, endpoint->connection);
+	call_request(call, type, &request.base, step);
+}
+
+static bool
+has_departing_rival(const Endpoint *endpoint)
+{
+	for (Endpoint *other = chain_first(&endpoint->client->departing); other;
+		 other = chain_next(&other->link))
+	{
+		if (other->kind == endpoint->kind &&
+			strcmp(other->partition, endpoint->partition) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+start_if_unrivalled(Endpoint *endpoint)
+{
+	if (has_departing_rival(endpoint))
+		return;
+	chain_remove(&endpoint->link);
+	lookup_broker(endpoint->call, endpoint->partition, on_broker_found);
+}
+
+static void
+start_waiting_endpoints(Client *client)
+{
+	Endpoint *next;
+
+	for (Endpoint *each = chain_first(&client->waiting); each; each = next)
+	{
+		next = chain_next(&each->link);
+		start_if_unrivalled(each);
+	}
+}
+
+static void
+mark_gone(Endpoint *endpoint)
+{
+	end_call(endpoint);
+	chain_remove(&endpoint->link);
+	connection_unlisten(&endpoint->listener);
+	endpoint->connection = NULL;
+	endpoint->state = ENDPOINT_GONE;
+}
+
+/* This frees the endpoint if its owner has closed it. */
+static void
+finish_departure(Endpoint *endpoint)
+{
+	mark_gone(endpoint);
+	start_waiting_endpoints(endpoint->client);
+	if (endpoint->owner == NULL)
+		endpoint_free(endpoint);
+}
+
+static void
+on_closed(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	finish_departure(call->arg);
+}
+
+/* Take the departure as far as it can go now; see finish_departure(). */
+static void
+depart(Endpoint *endpoint)
+{
+	if (endpoint->state == ENDPOINT_UNANNOUNCED ||
+		endpoint->state == ENDPOINT_GONE)
+	{
+		finish_departure(endpoint);
+		return;
+	}
+	chain_append(&endpoint->client->departing, &endpoint->link, endpoint);
+	if (endpoint->state == ENDPOINT_OPEN)
+	{
+		endpoint->state = ENDPOINT_CLOSING;
+		begin_call(endpoint);
+		request_by_name(endpoint, endpoint->call, endpoint->kind->close_type,
+						on_closed);
+	}
+}
+
+static Reply
+disconnection(const Endpoint *endpoint)
+{
+	const char *text = endpoint->failure.text;
+
+	return (Reply){.kind = REPLY_DISCONNECTED,
+				   .text = text ? text : "the consumer is not open"};
+}
+
+static void
+notify_owner(void *arg)
+{
+	Endpoint *endpoint = arg;
+	Reply failure = endpoint->failure;
+
+	/* The reply has to outlast the endpoint, which the owner may close. */
+	failure.text = wire_strdup(failure.text);
+	endpoint->kind->on_failure(endpoint->owner, &failure);
+	free((char *) failure.text);
+}
+
+void
+endpoint_fail(Endpoint *endpoint, const Reply *reply)
+{
+	if (!is_given_up(endpoint))
+	{
+		Reply for_calls;
+
+		endpoint->failure = *reply;
+		endpoint->failure.text = wire_strdup(reply->text);
+		for_calls = disconnection(endpoint);
+		calls_fail(endpoint->client, endpoint, &for_calls);
+		task_schedule(endpoint->client->scheduler, &endpoint->failure_notice,
+					  DELAY_NONE, notify_owner, endpoint);
+	}
+	depart(endpoint);
+}
+
+static void
+on_announced(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	Endpoint *endpoint = call->arg;
+
+	end_call(endpoint);
+
+	/* A broker that has not answered yet may still open it. */
+	if (reply->kind == REPLY_OK || reply->kind == REPLY_TIMED_OUT)
+		endpoint->state = ENDPOINT_OPEN;
+	else
+		endpoint->state = ENDPOINT_GONE;
+
+	if (reply->kind != REPLY_OK)
+		endpoint_fail(endpoint, reply);
+	else if (is_given_up(endpoint))
+		depart(endpoint);
+	else
+		endpoint->kind->on_open(endpoint->owner, response);
+}
+
+static void
+on_broker_found(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	Endpoint *endpoint = call->arg;
+
+	if (reply->kind != REPLY_OK)
+	{
+		endpoint_fail(endpoint, reply);
+		return;
+	}
+	endpoint->state = ENDPOINT_OPENING;
+	endpoint->connection = call->connection;
+	connection_listen(endpoint->connection, &endpoint->listener);
+	call_send_prepared(call, on_announced);
+}
+
+static void
+fail_as_dropped(Endpoint *endpoint)
+{
+	char text[REPLY_TEXT_SIZE];
+
+	snprintf(text, sizeof(text), "the broker at %s closed the %s of \"%s\"",
+			 endpoint->connection->address,
+			 endpoint->kind->close_type == PB__TYPE__CLOSE_PRODUCER
+				 ? "producer"
+				 : "consumer",
+			 endpoint->partition);
+	endpoint_fail(endpoint, &(Reply){.kind = REPLY_DISCONNECTED, .text = text});
+}
+
+static void
+on_frame(void *arg, const Frame *frame, const Reply *reply)
+{
+	Endpoint *endpoint = arg;
+
+	if (frame->command->type != endpoint->kind->close_type)
+	{
+		if (endpoint_is_usable(endpoint))
+			endpoint->kind->on_frame(endpoint->owner, frame, reply);
+	}
+	else if (endpoint->n_holds > 0)
+		endpoint->dropped = true;
+	else
+		fail_as_dropped(endpoint);
+}
+
+static void
+on_lost(void *arg, const Reply *reply)
+{
+	mark_gone(arg);
+	endpoint_fail(arg, reply);
+}
+
+Endpoint *
+endpoint_create(Client *client, const EndpointKind *kind, const char *partition,
+				void *owner)
+{
+	static const ListenerHandlers handlers = {NULL, on_frame, on_lost};
+	Endpoint *endpoint = wire_alloc0(sizeof(Endpoint));
+
+	endpoint->client = client;
+	endpoint->kind = kind;
+	endpoint->owner = owner;
+	endpoint->partition = wire_strdup(partition);
+	endpoint->listener = (Listener){
+		.id = pool_new_id(client), .handlers = &handlers, .arg = endpoint};
+	begin_call(endpoint);
+	return endpoint;
+}
+
+void
+endpoint_open(Endpoint *endpoint, Pb__Type type,
+			  const ProtobufCMessage *request)
+{
+	call_prepare(endpoint->call, type, request);
+	chain_append(&endpoint->client->waiting, &endpoint->link, endpoint);
+	start_if_unrivalled(endpoint);
+}
+
+void
+endpoint_hold(Endpoint *endpoint)
+{
+	endpoint->n_holds++;
+}
+
+void
+endpoint_release(Endpoint *endpoint, bool dropped)
+{
+	endpoint->dropped |= dropped;
+	if (--endpoint->n_holds == 0 && endpoint->dropped &&
+		endpoint_is_usable(endpoint))
+		fail_as_dropped(endpoint);
+}
+
+Call *
+endpoint_new_call(Endpoint *endpoint, AnyCallback callback, void *arg)
+{
+	Call *call = call_create(endpoint->client, sizeof(Call), callback, arg);
+
+	call->owner = endpoint;
+	return call;
+}
+
+/* Fail the call, and return true, if its endpoint cannot carry it. */
+static bool
+refuse_if_unusable(Call *call, CallStep step)
+{
+	Reply reply = disconnection(call->owner);
+
+	if (endpoint_is_usable(call->owner))
+		return false;
+	call->step = step;
+	call_fail(call, &reply);
+	return true;
+}
+
+void
+endpoint_request(Call *call, Pb__Type type, const ProtobufCMessage *body,
+				 CallStep step)
+{
+	Endpoint *endpoint = call->owner;
+
+	if (refuse_if_unusable(call, step))
+		return;
+	call_attach(call, endpoint->connection);
+	call_request(call, type, body, step);
+}
+
+void
+endpoint_bare_request(Call *call, Pb__Type type)
+{
+	if (!refuse_if_unusable(call, call_finish))
+		request_by_name(call->owner, call, type, call_finish);
+}
+
+void
+endpoint_close(Endpoint *endpoint)
+{
+	calls_free(endpoint->client, endpoint);
+	task_cancel(&endpoint->failure_notice);
+	endpoint->owner = NULL;
+	depart(endpoint);
+}
+
+void
+endpoint_free(Endpoint *endpoint)
+{
+	mark_gone(endpoint);
+	free((char *) endpoint->failure.text);
+	free(endpoint->partition);
+	free(endpoint);
+}

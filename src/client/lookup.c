@@ -1,0 +1,175 @@
+/*-------------------------------------------------------------------------
+ *
+ * lookup.c
+ *	  Asking the service about a topic.
+ *
+ * 1. Questions go to one host of the service URL until it fails, and then to
+ *the next.  A question that was never sent, for want of a connection, moves on
+ *    by itself until every host has had its turn.
+ * 2. The answer to LOOKUP names the partition's broker, or redirects us to a
+ *    broker that knows better.
+ * 3. The answer may come from a proxy.  Then we dial the proxy again, and name
+ *    the broker in the handshake.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/lookup.h"
+
+#define MAX_REDIRECTS 20
+
+static void on_service_connected(Call *call, const Reply *reply,
+								 const Pb__Command *response);
+static void ask_for_broker(Call *call);
+
+static const HostPort *
+service_host(const Call *call)
+{
+	return &call->client->url.hosts[call->inquiry.service_host];
+}
+
+static void
+connect_to_service(Call *call)
+{
+	call->inquiry.n_hosts_tried++;
+	call_connect(call, pool_connect(call->client, service_host(call), NULL),
+				 on_service_connected);
+}
+
+/* Many calls may see one host fail, which should cost it only one turn. */
+static void
+pass_turn(Call *call)
+{
+	Client *client = call->client;
+	int failed = call->inquiry.service_host;
+
+	call->inquiry.service_host = (failed + 1) % client->url.n_hosts;
+	if (client->service_host == failed)
+		client->service_host = call->inquiry.service_host;
+}
+
+static void
+on_service_connected(Call *call, const Reply *reply,
+					 const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+	{
+		call->inquiry.ask(call);
+		return;
+	}
+	pass_turn(call);
+	if (call->inquiry.n_hosts_tried < call->client->url.n_hosts)
+		connect_to_service(call);
+	else
+		call->inquiry.done(call, reply, NULL);
+}
+
+static void
+inquire(Call *call, const char *topic, void (*ask)(Call *call), CallStep done)
+{
+	char *copy = wire_strdup(topic);
+
+	free(call->inquiry.topic);
+	call->inquiry = (Inquiry){.topic = copy,
+							  .ask = ask,
+							  .done = done,
+							  .service_host = call->client->service_host};
+	connect_to_service(call);
+}
+
+static void
+conclude(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	bool host_is_unwell = reply->kind == REPLY_REFUSED
+							  ? reply->error == SERVER_SERVICE_NOT_READY
+							  : reply->kind != REPLY_OK;
+
+	if (host_is_unwell && call->inquiry.n_redirects == 0)
+		pass_turn(call);
+	call->inquiry.done(call, reply, response);
+}
+
+static void
+ask_for_partitions(Call *call)
+{
+	Pb__Partitions question = PB__PARTITIONS__INIT;
+
+	question.topic = call->inquiry.topic;
+	question.request_id = call->listener.id;
+	call_request(call, PB__TYPE__PARTITIONS, &question.base, conclude);
+}
+
+static void
+on_redirected(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+		ask_for_broker(call);
+	else
+		conclude(call, reply, NULL);
+}
+
+static void
+reject_route(Call *call, const char *reason)
+{
+	char text[REPLY_TEXT_SIZE];
+
+	snprintf(text, sizeof(text), "could not look up \"%s\" at %s: %s",
+			 call->inquiry.topic, call->connection->address, reason);
+	conclude(call, &(Reply){.kind = REPLY_DISCONNECTED, .text = text}, NULL);
+}
+
+static void
+follow_route(Call *call, const Pb__LookupResponse *route)
+{
+	bool redirected = route->route == PB__ROUTE__REDIRECT;
+	const HostPort *proxy =
+		route->proxy_through_service_url ? service_host(call) : NULL;
+	ServiceUrl url;
+
+	if (route->broker_url == NULL ||
+		parse_service_url(route->broker_url, &url) != NULL || url.tls)
+		reject_route(call, "the broker advertises no valid pulsar:// URL");
+	else if (redirected && ++call->inquiry.n_redirects > MAX_REDIRECTS)
+		reject_route(call, "too many redirects");
+	else
+	{
+		call->inquiry.authoritative = route->authoritative;
+		call_connect(call, pool_connect(call->client, &url.hosts[0], proxy),
+					 redirected ? on_redirected : call->inquiry.done);
+	}
+}
+
+static void
+on_route(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+		follow_route(call, response->lookup_response);
+	else
+		conclude(call, reply, NULL);
+}
+
+static void
+ask_for_broker(Call *call)
+{
+	Pb__Lookup question = PB__LOOKUP__INIT;
+
+	question.topic = call->inquiry.topic;
+	question.request_id = call->listener.id;
+	question.listener_name = (char *) call->client->options.listener_name;
+	PROTO_SET(&question, authoritative, call->inquiry.authoritative);
+	call_request(call, PB__TYPE__LOOKUP, &question.base, on_route);
+}
+
+void
+lookup_partitions(Call *call, const char *topic, CallStep done)
+{
+	inquire(call, topic, ask_for_partitions, done);
+}
+
+void
+lookup_broker(Call *call, const char *partition, CallStep done)
+{
+	inquire(call, partition, ask_for_broker, done);
+}

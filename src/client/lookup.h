@@ -1,0 +1,19 @@
+/*-------------------------------------------------------------------------
+ *
+ * lookup.h
+ *	  Asking the service about a topic.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CLIENT_LOOKUP_H
+#define CLIENT_LOOKUP_H
+
+#include "client/call.h"
+
+/* "done" is given the PARTITIONS_RESPONSE. */
+extern void lookup_partitions(Call *call, const char *topic, CallStep done);
+
+/* "done" finds the call on a ready connection to the partition's broker. */
+extern void lookup_broker(Call *call, const char *partition, CallStep done);
+
+#endif /* CLIENT_LOOKUP_H */

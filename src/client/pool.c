@@ -1,0 +1,49 @@
+/*-------------------------------------------------------------------------
+ *
+ * pool.c
+ *	  A client's connections, one for each broker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <string.h>
+
+#include "client/pool.h"
+
+uint64_t
+pool_new_id(Client *client)
+{
+	return ++client->last_id;
+}
+
+Connection *
+pool_connect(Client *client, const HostPort *broker, const HostPort *proxy)
+{
+	const HostPort *dialled = proxy ? proxy : broker;
+	char address[ADDRESS_TEXT_SIZE];
+	char proxy_to[ADDRESS_TEXT_SIZE] = "";
+	Connection *connection = chain_first(&client->connections);
+
+	format_address(dialled, address);
+	if (proxy != NULL)
+		format_address(broker, proxy_to);
+
+	for (; connection != NULL; connection = chain_next(&connection->link))
+	{
+		if (strcmp(connection->address, address) == 0 &&
+			strcmp(connection->proxy_to, proxy_to) == 0)
+			return connection;
+	}
+	connection = connection_open(client, dialled, proxy_to);
+	chain_append(&client->connections, &connection->link, connection);
+	return connection;
+}
+
+Connection *
+pool_find(Client *client, uint64_t connection_id)
+{
+	Connection *connection = chain_first(&client->connections);
+
+	while (connection != NULL && connection->id != connection_id)
+		connection = chain_next(&connection->link);
+	return connection;
+}

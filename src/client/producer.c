@@ -1,0 +1,492 @@
+/*-------------------------------------------------------------------------
+ *
+ * producer.c
+ *	  Sending to one partition.
+ *
+ * Messages gather in a batch until one does not belong there or the owner
+ * flushes.  The batch, or a message on its own, is then compressed and sent as
+ * one entry; a message too large for that is sliced into chunks, as described
+ * in wire/chunks.c.  The broker answers each entry with a receipt, in order.
+ *
+ * Each receipt renews the deadline for the next, so a long queue is no mishap
+ * as long as it moves.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "client/endpoint.h"
+#include "client/producer.h"
+#include "wire/batch.h"
+#include "wire/compression.h"
+
+#define MAX_BATCH_BYTES (128 * 1024)
+#define MAX_BATCH_MESSAGES 1000
+
+/* What a chunk's own fields add to the metadata, besides its uuid. */
+#define CHUNK_FIELDS_SIZE 32
+
+/* Each chunk repeats the metadata; all those copies may come to this much. */
+#define MAX_REPEATED_METADATA (64 * 1024 * 1024)
+
+/* Messages that will become one entry, or the chunks of one message. */
+typedef struct Parcel
+{
+	uint64_t first_sequence_id;
+	uint32_t n_messages;
+	size_t size; /* their share of "unconfirmed_bytes" */
+	bool in_txn;
+	TxnId txn;
+} Parcel;
+
+typedef struct Batch
+{
+	Parcel parcel;
+	Batching batching;
+	Message keys; /* that its members share, if it is keyed */
+	Arena key_arena;
+	ByteBuffer members;
+} Batch;
+
+/* An entry that awaits its receipt. */
+typedef struct InFlight
+{
+	uint64_t sequence_id;
+	size_t size;
+} InFlight;
+
+struct Producer
+{
+	ProducerOptions options; /* but for its strings */
+	Endpoint *endpoint;
+	char *name; /* as the broker confirmed it */
+	uint64_t next_sequence_id;
+	Batch batch;
+	Arena scratch;
+	ByteBuffer compressed;
+
+	size_t unconfirmed_bytes;
+	ByteBuffer in_flight; /* an array of InFlight */
+	size_t n_confirmed;	  /* how many at its front are done with */
+	Task receipt_deadline;
+};
+
+static uint64_t
+wall_clock_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static size_t
+max_message_size(const Producer *producer)
+{
+	return producer->endpoint->connection->max_message_size;
+}
+
+static void
+fail(Producer *producer, ReplyKind kind, ServerError error, const char *what)
+{
+	char text[REPLY_TEXT_SIZE];
+
+	snprintf(text, sizeof(text), "the broker at %s %s",
+			 producer->endpoint->connection->address, what);
+	endpoint_fail(producer->endpoint, &(Reply){kind, error, text});
+}
+
+static void
+on_receipt_overdue(void *arg)
+{
+	Producer *producer = arg;
+	char text[REPLY_TEXT_SIZE];
+	Reply reply;
+
+	if (!endpoint_is_usable(producer->endpoint))
+		return;
+	reply = reply_timed_out(producer->endpoint->connection, text);
+	endpoint_fail(producer->endpoint, &reply);
+}
+
+static void
+await_next_receipt(Producer *producer)
+{
+	task_schedule(producer->endpoint->client->scheduler,
+				  &producer->receipt_deadline, DELAY_TIMEOUT,
+				  on_receipt_overdue, producer);
+}
+
+static const InFlight *
+oldest_in_flight(const Producer *producer)
+{
+	if (producer->n_confirmed == producer->in_flight.len / sizeof(InFlight))
+		return NULL;
+	return (const InFlight *) producer->in_flight.data + producer->n_confirmed;
+}
+
+static void
+confirm(Producer *producer, const InFlight *oldest)
+{
+	size_t done = ++producer->n_confirmed * sizeof(InFlight);
+
+	producer->unconfirmed_bytes -= oldest->size;
+	if (done * 2 >= producer->in_flight.len)
+	{
+		buffer_discard(&producer->in_flight, done);
+		producer->n_confirmed = 0;
+	}
+	if (producer->in_flight.len > 0)
+		await_next_receipt(producer);
+	else
+		task_cancel(&producer->receipt_deadline);
+}
+
+static void
+on_receipt(Producer *producer, const Pb__SendReceipt *receipt)
+{
+	const InFlight *oldest = oldest_in_flight(producer);
+
+	if (oldest == NULL || oldest->sequence_id != receipt->sequence_id)
+		fail(producer, REPLY_DISCONNECTED, SERVER_UNKNOWN_ERROR,
+			 "sent a receipt out of order");
+	else if (receipt->id == NULL || receipt->id->entry == UINT64_MAX)
+		fail(producer, REPLY_REFUSED, SERVER_UNKNOWN_ERROR,
+			 "discarded a message as a duplicate");
+	else
+	{
+		confirm(producer, oldest);
+		producer->options.on_receipt(producer->options.arg,
+									 proto_position(receipt->id));
+	}
+}
+
+static void
+send_entry(Producer *producer, const Parcel *parcel, const Entry *entry,
+		   size_t confirmed_size)
+{
+	const Pb__Metadata *metadata = entry->metadata;
+	Pb__Send send = PB__SEND__INIT;
+	InFlight in_flight = {metadata->sequence_id, confirmed_size};
+
+	send.producer_id = producer->endpoint->listener.id;
+	send.sequence_id = metadata->sequence_id;
+	if (metadata->has_batch_size)
+	{
+		PROTO_SET(&send, n_messages, metadata->batch_size);
+		PROTO_SET(&send, highest_sequence_id, metadata->highest_sequence_id);
+	}
+	if (metadata->has_n_chunks)
+		PROTO_SET(&send, is_chunk, true);
+	if (parcel->in_txn)
+		PROTO_SET_TXN(&send, &parcel->txn);
+	frame_put_entry(connection_output(producer->endpoint->connection),
+					PB__TYPE__SEND, &send.base, entry);
+
+	if (producer->in_flight.len == 0)
+		await_next_receipt(producer);
+	buffer_put(&producer->in_flight, &in_flight, sizeof(in_flight));
+}
+
+static size_t
+metadata_size(const Pb__Metadata *metadata)
+{
+	return protobuf_c_message_get_packed_size(&metadata->base);
+}
+
+/* Name and sequence id are not enough: a producer that reopens reuses both. */
+static Bytes
+make_chunk_uuid(Producer *producer, const Pb__Metadata *metadata)
+{
+	size_t size =
+		metadata->producer_name.len + 3 * sizeof("-18446744073709551615");
+	char *uuid = arena_alloc(&producer->scratch, size);
+
+	snprintf(uuid, size, "%s-%" PRIu64 "-%" PRIu64 "-%" PRIu64, producer->name,
+			 metadata->publish_time, producer->endpoint->listener.id,
+			 metadata->sequence_id);
+	return bytes_from_string(uuid);
+}
+
+static void
+send_chunks(Producer *producer, const Parcel *parcel, Pb__Metadata *metadata,
+			Bytes payload)
+{
+	Bytes uuid = make_chunk_uuid(producer, metadata);
+	size_t overhead = metadata_size(metadata) + uuid.len + CHUNK_FIELDS_SIZE;
+	size_t limit = max_message_size(producer);
+	size_t room = overhead < limit ? limit - overhead : 0;
+	ByteReader slices = {.rest = payload};
+
+	if (room == 0 || payload.len > INT32_MAX ||
+		payload.len / room > MAX_REPEATED_METADATA / overhead)
+	{
+		fail(
+			producer, REPLY_REFUSED, SERVER_NOT_ALLOWED,
+			"has a size limit that leaves no room beside the message's keys and properties");
+		return;
+	}
+	PROTO_SET_BYTES(metadata, chunk_uuid, uuid);
+	PROTO_SET(metadata, n_chunks, (payload.len + room - 1) / room);
+	PROTO_SET(metadata, chunked_size, payload.len);
+
+	for (int32_t i = 0; i < metadata->n_chunks; i++)
+	{
+		bool is_last = i == metadata->n_chunks - 1;
+		Entry chunk = {metadata,
+					   reader_take(&slices, is_last ? slices.rest.len : room)};
+
+		PROTO_SET(metadata, chunk_index, i);
+		send_entry(producer, parcel, &chunk, is_last ? parcel->size : 0);
+	}
+}
+
+/* "message" is the parcel's only one, or else the batch as a whole. */
+static void
+send_parcel(Producer *producer, const Parcel *parcel, const Message *message)
+{
+	Pb__Metadata metadata = PB__METADATA__INIT;
+	Entry entry = {&metadata, message->payload};
+
+	metadata.producer_name = proto_binary(bytes_from_string(producer->name));
+	metadata.sequence_id = parcel->first_sequence_id;
+	metadata.publish_time = wall_clock_ms();
+	PROTO_DESCRIBE(&metadata, message, &producer->scratch);
+	if (message->deliver_at != 0)
+		PROTO_SET(&metadata, deliver_at, message->deliver_at);
+	if (parcel->n_messages > 1)
+	{
+		PROTO_SET(&metadata, batch_size, parcel->n_messages);
+		PROTO_SET(&metadata, highest_sequence_id,
+				  parcel->first_sequence_id + parcel->n_messages - 1);
+	}
+
+	/* SEND's copy only routes; this one is what hides an aborted message. */
+	if (parcel->in_txn)
+		PROTO_SET_TXN(&metadata, &parcel->txn);
+
+	PROTO_SET(&metadata, uncompressed_size, entry.payload.len);
+	if (compression_deflate(producer->options.compression, entry.payload,
+							&producer->compressed))
+	{
+		PROTO_SET(&metadata, compression, producer->options.compression);
+		entry.payload = buffer_bytes(&producer->compressed);
+	}
+
+	if (parcel->n_messages > 1 ||
+		metadata_size(&metadata) + entry.payload.len <=
+			max_message_size(producer))
+		send_entry(producer, parcel, &entry, parcel->size);
+	else
+		send_chunks(producer, parcel, &metadata, entry.payload);
+
+	arena_reset(&producer->scratch);
+	if (producer->compressed.capacity > 2 * MAX_BATCH_BYTES)
+		buffer_free(&producer->compressed);
+}
+
+void
+producer_flush(Producer *producer)
+{
+	Batch *batch = &producer->batch;
+	Message message = batch->keys;
+
+	if (batch->parcel.n_messages == 0 ||
+		!endpoint_is_usable(producer->endpoint))
+		return;
+
+	message.payload = buffer_bytes(&batch->members);
+	if (batch->parcel.n_messages == 1)
+	{
+		/* No other came.  Reading it back is cheaper than keeping a copy. */
+		ByteReader reader = {.rest = message.payload};
+		bool compacted_out;
+
+		batch_take(&reader, &producer->scratch, SIZE_MAX, &message,
+				   &compacted_out);
+	}
+	send_parcel(producer, &batch->parcel, &message);
+	batch->parcel.n_messages = 0;
+}
+
+/* A quarter leaves room for the keys, which a keyed batch repeats. */
+static size_t
+max_batch_size(const Producer *producer)
+{
+	size_t share = max_message_size(producer) / 4;
+
+	return share < MAX_BATCH_BYTES ? share : MAX_BATCH_BYTES;
+}
+
+static bool
+same_txn(const Parcel *a, const Parcel *b)
+{
+	return a->in_txn == b->in_txn && a->txn.coordinator == b->txn.coordinator &&
+		   a->txn.serial == b->txn.serial;
+}
+
+static bool
+same_keys(const Message *a, const Message *b)
+{
+	return bytes_equal(a->key, b->key) &&
+		   a->key_is_base64 == b->key_is_base64 &&
+		   bytes_equal(a->ordering_key, b->ordering_key);
+}
+
+static bool
+fits_batch(const Producer *producer, const Parcel *parcel,
+		   const Message *message, Batching batching)
+{
+	const Batch *batch = &producer->batch;
+
+	return batching == batch->batching && same_txn(parcel, &batch->parcel) &&
+		   batch->parcel.n_messages < MAX_BATCH_MESSAGES &&
+		   batch->members.len + parcel->size <= max_batch_size(producer) &&
+		   (batching == BATCHING_MIXED || same_keys(message, &batch->keys));
+}
+
+static void
+begin_batch(Batch *batch, const Parcel *parcel, const Message *message,
+			Batching batching)
+{
+	batch->parcel = *parcel;
+	batch->batching = batching;
+	batch->members.len = 0;
+	batch->keys = (Message){0};
+
+	/* Key_Shared dispatch sees only the keys on the outside. */
+	if (batching == BATCHING_KEYED)
+	{
+		arena_reset(&batch->key_arena);
+		batch->keys.key = arena_copy(&batch->key_arena, message->key);
+		batch->keys.key_is_base64 = message->key_is_base64;
+		batch->keys.ordering_key =
+			arena_copy(&batch->key_arena, message->ordering_key);
+	}
+}
+
+static void
+add_to_batch(Producer *producer, const Parcel *parcel, const Message *message,
+			 Batching batching)
+{
+	Batch *batch = &producer->batch;
+
+	if (batch->parcel.n_messages == 0)
+		begin_batch(batch, parcel, message, batching);
+	else
+	{
+		batch->parcel.n_messages++;
+		batch->parcel.size += parcel->size;
+	}
+	batch_put(&batch->members, message, parcel->first_sequence_id,
+			  &producer->scratch);
+	arena_reset(&producer->scratch);
+}
+
+void
+producer_send(Producer *producer, const Message *message, const TxnId *txn,
+			  Batching batching)
+{
+	Parcel parcel = {.first_sequence_id = producer->next_sequence_id++,
+					 .n_messages = 1,
+					 .size = batch_member_size(message),
+					 .in_txn = txn != NULL,
+					 .txn = txn ? *txn : (TxnId){0}};
+
+	/*
+	 * A message that is ignored counts too.  The owner may not have heard of
+	 * the failure yet, and must not conclude that all has been stored.
+	 */
+	producer->unconfirmed_bytes += parcel.size;
+	if (!endpoint_is_usable(producer->endpoint))
+		return;
+
+	if (message->deliver_at != 0 || parcel.size > max_batch_size(producer))
+		batching = BATCHING_NONE;
+	if (!fits_batch(producer, &parcel, message, batching))
+		producer_flush(producer);
+	if (!endpoint_is_usable(producer->endpoint))
+		return;
+
+	if (batching == BATCHING_NONE)
+		send_parcel(producer, &parcel, message);
+	else
+		add_to_batch(producer, &parcel, message, batching);
+}
+
+size_t
+producer_unconfirmed_bytes(const Producer *producer)
+{
+	return producer->unconfirmed_bytes;
+}
+
+static void
+on_open(void *owner, const Pb__Command *response)
+{
+	Producer *producer = owner;
+	const Pb__ProducerSuccess *success = response->producer_success;
+
+	producer->name = wire_strdup(success->name);
+	producer->next_sequence_id = (uint64_t) success->last_sequence_id + 1;
+	producer->options.on_open(producer->options.arg);
+}
+
+static void
+on_frame(void *owner, const Frame *frame, const Reply *reply)
+{
+	Producer *producer = owner;
+
+	if (frame->command->type == PB__TYPE__SEND_RECEIPT)
+		on_receipt(producer, frame->command->send_receipt);
+	else if (frame->command->type == PB__TYPE__SEND_ERROR)
+		endpoint_fail(producer->endpoint, reply);
+}
+
+static void
+on_failure(void *owner, const Reply *reply)
+{
+	Producer *producer = owner;
+
+	producer->options.on_failure(producer->options.arg, reply);
+}
+
+Producer *
+producer_open(Client *client, const ProducerOptions *options)
+{
+	static const EndpointKind kind = {on_open, on_frame, on_failure,
+									  PB__TYPE__CLOSE_PRODUCER};
+	Producer *producer = wire_alloc0(sizeof(Producer));
+	Endpoint *endpoint =
+		endpoint_create(client, &kind, options->partition, producer);
+	Pb__Producer request = PB__PRODUCER__INIT;
+
+	producer->options = *options;
+	producer->options.partition = producer->options.name = NULL;
+	producer->endpoint = endpoint;
+
+	request.topic = endpoint->partition;
+	request.producer_id = endpoint->listener.id;
+	request.request_id = endpoint->call->listener.id;
+	request.name = (char *) options->name;
+	PROTO_SET(&request, access, options->access);
+	PROTO_SET(&request, txn_enabled, true);
+	endpoint_open(endpoint, PB__TYPE__PRODUCER, &request.base);
+	return producer;
+}
+
+void
+producer_close(Producer *producer)
+{
+	endpoint_close(producer->endpoint);
+	task_cancel(&producer->receipt_deadline);
+	arena_free(&producer->batch.key_arena);
+	buffer_free(&producer->batch.members);
+	arena_free(&producer->scratch);
+	buffer_free(&producer->compressed);
+	buffer_free(&producer->in_flight);
+	free(producer->name);
+	free(producer);
+}

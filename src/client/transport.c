@@ -1,0 +1,338 @@
+/*-------------------------------------------------------------------------
+ *
+ * transport.c
+ *	  A stream of bytes to one host.
+ *
+ * The host's addresses are tried in turn, each with its own deadline.  Output
+ * gathers in one buffer while the other is being written, so any number of
+ * frames costs one system call.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdlib.h>
+
+#include "client/pool.h"
+#include "client/resolver.h"
+#include "client/transport.h"
+
+#define READ_SIZE 65536
+
+/* A buffer that has grown past this is given back when it empties. */
+#define MAX_IDLE_CAPACITY (1024 * 1024)
+
+struct Transport
+{
+	Client *client; /* NULL once closed */
+	const TransportHandlers *handlers;
+	void *arg;
+	HostPort target;
+	Task task; /* a step of connecting, its deadline, or a flush */
+
+	Resolver *resolver;
+	struct addrinfo *addresses;
+	struct addrinfo *untried;
+	int last_error; /* why the previous address failed */
+
+	bool has_socket; /* until libuv has finished closing it */
+	uv_tcp_t socket;
+	uv_connect_t connect_request;
+	uv_write_t write_request;
+
+	ByteBuffer input;
+	ByteBuffer output;
+	ByteBuffer writing; /* lent to libuv, unless empty */
+};
+
+static void try_next_address(Transport *transport);
+static void flush(void *arg);
+
+static uv_stream_t *
+stream(Transport *transport)
+{
+	return (uv_stream_t *) &transport->socket;
+}
+
+static bool
+socket_is_closing(Transport *transport)
+{
+	return uv_is_closing((uv_handle_t *) &transport->socket);
+}
+
+/* This may free the transport. */
+static void
+fail(Transport *transport, int status)
+{
+	char reason[128];
+
+	uv_strerror_r(status, reason, sizeof(reason));
+	transport->handlers->on_failure(
+		transport->arg,
+		status == UV_EOF ? "the broker closed the connection" : reason);
+}
+
+static void
+free_transport(Transport *transport)
+{
+	uv_freeaddrinfo(transport->addresses);
+	buffer_free(&transport->input);
+	buffer_free(&transport->output);
+	buffer_free(&transport->writing);
+	free(transport);
+}
+
+static void
+on_socket_closed(uv_handle_t *handle)
+{
+	Transport *transport = handle->data;
+
+	transport->has_socket = false;
+	if (transport->client == NULL)
+		free_transport(transport);
+	else
+		try_next_address(transport);
+}
+
+static void
+close_socket(Transport *transport)
+{
+	const ClientOptions *options = &transport->client->options;
+
+	if (socket_is_closing(transport))
+		return;
+	/* The descriptor is closed at once; only the memory has to wait. */
+	uv_close((uv_handle_t *) &transport->socket, on_socket_closed);
+	if (options->release_socket != NULL)
+		options->release_socket();
+}
+
+static void
+consume(ByteBuffer *buffer, size_t len)
+{
+	buffer_discard(buffer, len);
+	if (buffer->len == 0 && buffer->capacity > MAX_IDLE_CAPACITY)
+		buffer_free(buffer);
+}
+
+static void
+offer_room(uv_handle_t *handle, size_t suggested_size, uv_buf_t *room)
+{
+	ByteBuffer *input = &((Transport *) handle->data)->input;
+
+	room->base = (char *) buffer_extend(input, READ_SIZE);
+	input->len -= READ_SIZE;
+	room->len = input->capacity - input->len;
+}
+
+static void
+on_read(uv_stream_t *source, ssize_t n_read, const uv_buf_t *room)
+{
+	Transport *transport = source->data;
+	ByteBuffer *input = &transport->input;
+
+	if (n_read < 0)
+		fail(transport, n_read);
+	else if (n_read > 0)
+	{
+		input->len += n_read;
+		consume(input, transport->handlers->on_input(transport->arg,
+													 buffer_bytes(input)));
+	}
+}
+
+static void
+on_written(uv_write_t *request, int status)
+{
+	Transport *transport = request->handle->data;
+
+	if (socket_is_closing(transport))
+		return;
+	consume(&transport->writing, transport->writing.len);
+	if (status < 0)
+		fail(transport, status);
+	else
+		flush(transport);
+}
+
+/* Hand libuv the output that the socket had no room for. */
+static int
+write_later(Transport *transport, size_t n_written)
+{
+	ByteBuffer full = transport->output;
+	uv_buf_t rest = {.base = (char *) full.data + n_written,
+					 .len = full.len - n_written};
+
+	transport->output = transport->writing;
+	transport->writing = full;
+	scheduler_wake(transport->client->scheduler);
+	return uv_write(&transport->write_request, stream(transport), &rest, 1,
+					on_written);
+}
+
+static void
+flush(void *arg)
+{
+	Transport *transport = arg;
+	uv_buf_t all = {.base = (char *) transport->output.data,
+					.len = transport->output.len};
+	int result;
+
+	if (all.len == 0 || transport->writing.len > 0)
+		return;
+
+	result = uv_try_write(stream(transport), &all, 1);
+	if (result == UV_EAGAIN)
+		result = 0;
+	if (result >= 0 && (size_t) result == all.len)
+		consume(&transport->output, all.len);
+	else if (result >= 0)
+		result = write_later(transport, result);
+	if (result < 0)
+		fail(transport, result);
+}
+
+static void
+abandon_address(Transport *transport, int status)
+{
+	transport->last_error = status;
+	task_cancel(&transport->task);
+	close_socket(transport);
+}
+
+static void
+on_connect_overdue(void *arg)
+{
+	abandon_address(arg, UV_ETIMEDOUT);
+}
+
+static void
+on_connect(uv_connect_t *request, int status)
+{
+	Transport *transport = request->handle->data;
+
+	if (socket_is_closing(transport))
+		return;
+	if (status == 0)
+		status = uv_read_start(stream(transport), offer_room, on_read);
+	if (status < 0)
+	{
+		abandon_address(transport, status);
+		return;
+	}
+	task_cancel(&transport->task);
+	scheduler_wake(transport->client->scheduler);
+	transport->handlers->on_connected(transport->arg);
+}
+
+static void
+try_next_address(Transport *transport)
+{
+	Client *client = transport->client;
+	struct addrinfo *address = transport->untried;
+	int status;
+
+	if (address == NULL)
+	{
+		fail(transport, transport->last_error);
+		return;
+	}
+	if (client->options.acquire_socket && !client->options.acquire_socket())
+	{
+		fail(transport, UV_EMFILE);
+		return;
+	}
+	transport->untried = address->ai_next;
+
+	/* Neither can fail, since the socket itself is made on connecting. */
+	uv_tcp_init(client->loop, &transport->socket);
+	uv_tcp_nodelay(&transport->socket, true);
+	transport->socket.data = transport;
+	transport->has_socket = true;
+
+	task_schedule(client->scheduler, &transport->task, DELAY_TIMEOUT,
+				  on_connect_overdue, transport);
+	scheduler_wake(client->scheduler);
+	status = uv_tcp_connect(&transport->connect_request, &transport->socket,
+							address->ai_addr, on_connect);
+	if (status < 0)
+		abandon_address(transport, status);
+}
+
+static void
+on_resolved(void *arg, int status, struct addrinfo *addresses)
+{
+	Transport *transport = arg;
+
+	transport->resolver = NULL;
+	transport->addresses = transport->untried = addresses;
+	transport->last_error = status < 0 ? status : UV_EAI_NODATA;
+	try_next_address(transport);
+}
+
+static void
+on_resolver_overdue(void *arg)
+{
+	Transport *transport = arg;
+
+	transport->handlers->on_failure(transport->arg,
+									"timed out resolving the host name");
+}
+
+static void
+resolve(void *arg)
+{
+	Transport *transport = arg;
+	Client *client = transport->client;
+	struct addrinfo *addresses = resolve_numeric(&transport->target);
+	int status;
+
+	if (addresses != NULL)
+	{
+		on_resolved(transport, 0, addresses);
+		return;
+	}
+	task_schedule(client->scheduler, &transport->task, DELAY_TIMEOUT,
+				  on_resolver_overdue, transport);
+	status = resolver_start(client->loop, &transport->target, on_resolved,
+							transport, &transport->resolver);
+	if (status < 0)
+		fail(transport, status);
+}
+
+Transport *
+transport_open(Client *client, const HostPort *target,
+			   const TransportHandlers *handlers, void *arg)
+{
+	Transport *transport = wire_alloc0(sizeof(Transport));
+
+	transport->client = client;
+	transport->handlers = handlers;
+	transport->arg = arg;
+	transport->target = *target;
+	task_schedule(client->scheduler, &transport->task, DELAY_NONE, resolve,
+				  transport);
+	return transport;
+}
+
+void
+transport_close(Transport *transport)
+{
+	task_cancel(&transport->task);
+	if (transport->resolver != NULL)
+		resolver_cancel(transport->resolver);
+	if (!transport->has_socket)
+	{
+		free_transport(transport);
+		return;
+	}
+	close_socket(transport);
+	transport->client = NULL;
+}
+
+ByteBuffer *
+transport_output(Transport *transport)
+{
+	if (!task_is_scheduled(&transport->task))
+		task_schedule(transport->client->scheduler, &transport->task,
+					  DELAY_NONE, flush, transport);
+	return &transport->output;
+}
