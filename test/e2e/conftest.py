@@ -1,0 +1,160 @@
+"""Fixtures. Tests share one broker and one cluster, and each has its own database and topics.
+
+A test that stops a server, or needs other settings, asks for its own with a mark:
+
+    @pytest.mark.private_broker(maxMessageSize="1024")
+    @pytest.mark.private_cluster({"pulsar.broker_timeout": "1s"})
+"""
+
+import os
+import shutil
+import uuid
+from contextlib import closing
+
+import pytest
+
+from rig.broker import Broker, ExistingBroker
+from rig.cluster import Cluster, forget_libpq_variables
+from rig.database import Database
+from rig.installation import staged_installation
+from rig.judge import Judge
+from rig.processes import unwind_on_signals
+from topics import Source, Topic
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "private_broker(settings): a broker for this test alone")
+    config.addinivalue_line("markers", "private_cluster(settings): a cluster for this test alone")
+    forget_libpq_variables()
+    unwind_on_signals()
+
+
+def unique(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:12]}"
+
+
+def settings_of(mark):
+    return dict(*mark.args, **mark.kwargs)
+
+
+@pytest.fixture(scope="session")
+def installation():
+    pg_config = os.environ.get("PG_CONFIG") or shutil.which("pg_config") or "pg_config"
+    with staged_installation(pg_config) as staged:
+        yield staged
+
+
+@pytest.fixture(scope="session")
+def shared_broker():
+    if service_url := os.environ.get("PULSAR_SERVICE_URL"):
+        yield ExistingBroker(service_url, os.environ["PULSAR_ADMIN_URL"])
+    else:
+        with Broker() as started:
+            yield started
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(installation):
+    with Cluster(installation) as started:
+        yield started
+
+
+@pytest.fixture
+def broker(request):
+    if mark := request.node.get_closest_marker("private_broker"):
+        with Broker(settings_of(mark)) as private:
+            yield private
+    else:
+        yield request.getfixturevalue("shared_broker")
+
+
+@pytest.fixture
+def cluster(request, installation):
+    """Fails the test if the server crashed, and adds the server's log to a failure's report."""
+    if mark := request.node.get_closest_marker("private_cluster"):
+        with Cluster(installation, settings_of(mark)) as private:
+            yield private
+            private.stop()
+            check_log(private, 0)
+    else:
+        shared = request.getfixturevalue("shared_cluster")
+        position = shared.log_position()
+        if not shared.running:  # One test's crash should not fail all the others.
+            shared.start()
+        shared.wait_until_ready()
+        yield shared
+        check_log(shared, position)
+
+
+def check_log(cluster, position):
+    print(cluster.log(position)[-20_000:])
+    assert cluster.crashes(position) == []
+
+
+@pytest.fixture
+def new_database(cluster):
+    """Makes empty databases, without the extension."""
+    databases = []
+
+    def create(options=""):
+        databases.append(Database(cluster, unique("test"), options))
+        return databases[-1]
+
+    yield create
+    for database in databases:
+        database.drop()
+
+
+@pytest.fixture
+def db(broker, new_database):
+    """A database with the extension, and the server `pulsar`."""
+    database = new_database()
+    database.add_server(broker.service_url)
+    return database
+
+
+@pytest.fixture
+def sql(db):
+    """A session in `db`; `db.connect()` gives more."""
+    return db.connect()
+
+
+@pytest.fixture
+def judge(broker):
+    with closing(Judge(broker.service_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def new_topic(broker, judge):
+    """Makes topics with unique names. One without partitions is created by its first use."""
+
+    def create(partitions=0):
+        name = unique("topic")
+        if partitions:
+            broker.admin.create_topic(name, partitions)
+        return Topic(name, judge, broker.admin)
+
+    return create
+
+
+@pytest.fixture
+def topic(new_topic):
+    return new_topic()
+
+
+@pytest.fixture
+def new_source(db, new_topic):
+    """Makes topics that `db` subscribes to; the options are create_subscription's."""
+
+    def create(partitions=0, **options):
+        source = Source(new_topic(partitions), unique("subscription"))
+        db.connect().call("create_subscription", source.subscription, source.topic.name, **options)
+        return source
+
+    return create
+
+
+@pytest.fixture
+def source(new_source):
+    return new_source()
