@@ -1,0 +1,246 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_consumer.c
+ *	  What a consumer hands over, and what it tells the broker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "unit/client_rig.h"
+#include "wire/batch.h"
+
+static const Arrival *
+await_arrival(void)
+{
+	int before = rig.n_arrivals;
+
+	RUN_UNTIL(rig.n_arrivals > before);
+	return rig.arrivals;
+}
+
+static void
+deliver_chunk(int index, uint64_t entry_id)
+{
+	Pb__Metadata metadata = PB__METADATA__INIT;
+
+	PROTO_SET_BYTES(&metadata, chunk_uuid, LITERAL("uuid"));
+	PROTO_SET(&metadata, n_chunks, 3);
+	PROTO_SET(&metadata, chunked_size, 3);
+	PROTO_SET(&metadata, chunk_index, index);
+	rig_deliver(NULL, entry_id,
+				&(Entry){&metadata, {(const uint8_t *) "abc" + index, 1}});
+}
+
+static void
+acknowledged_members_cost_no_permits(void **state)
+{
+	Pb__Metadata metadata = PB__METADATA__INIT;
+	Pb__Message delivery = PB__MESSAGE__INIT;
+	int64_t ack_set[] = {INT64_MIN | 2};
+	ByteBuffer batch = {0};
+	const Arrival *arrival;
+
+	rig_open_consumer();
+	consumer_grant(rig.consumer, 10);
+	PROTO_SET(&metadata, batch_size, 70);
+	for (int i = 0; i < 70; i++)
+		batch_put(&batch, &(Message){.payload = LITERAL("m")}, i,
+				  &rig.broker.arena);
+
+	rig_deliver(NULL, 0, &(Entry){&metadata, buffer_bytes(&batch)});
+	assert_true(await_arrival()->is_batch);
+	assert_int_equal(consumer_permits(rig.consumer), -60);
+
+	delivery.n_ack_set = 1;
+	delivery.ack_set = ack_set;
+	rig_deliver(&delivery, 0, &(Entry){&metadata, buffer_bytes(&batch)});
+	buffer_free(&batch);
+	arrival = await_arrival();
+	assert_int_equal(consumer_permits(rig.consumer), -62);
+
+	rig_close_all();
+	assert_int_equal(arrival->n_messages, 70);
+	for (int i = 0; i < 70; i++)
+	{
+		assert_int_equal(arrival->already_acked[i], i != 1 && i != 63);
+		assert_bytes_equal(arrival->messages[i].payload, LITERAL("m"));
+	}
+}
+
+static void
+assert_fault(const char *fault)
+{
+	const Arrival *arrival = await_arrival();
+
+	assert_contains(arrival->fault, fault);
+	assert_int_equal(arrival->n_messages, 0);
+}
+
+static void
+faulty_entries_are_handed_over(void **state)
+{
+	Pb__Metadata metadata = PB__METADATA__INIT;
+	Entry entry = {&metadata, LITERAL("not much")};
+	ProtobufCBinaryData key = {0};
+
+	rig_open_consumer();
+	rig_deliver(NULL, 0, &entry);
+	rig.broker.current->output.data[rig.broker.current->output.len - 1]++;
+	assert_fault("checksum");
+	rig_deliver(NULL, 1, NULL);
+	assert_fault("metadata");
+
+	PROTO_SET(&metadata, batch_size, 1);
+	rig_deliver(NULL, 2, &entry);
+	assert_fault("batch");
+	PROTO_SET(&metadata, compression, 77);
+	rig_deliver(NULL, 3, &entry);
+	assert_fault("decompressed");
+	PROTO_SET(&metadata, uncompressed_size, UINT32_MAX);
+	rig_deliver(NULL, 4, &entry);
+	assert_fault("size limit");
+	metadata.n_encryption_keys = 1;
+	metadata.encryption_keys = &key;
+	rig_deliver(NULL, 5, &entry);
+	assert_fault("encrypted");
+
+	rig_round_trip();
+	assert_int_equal(consumer_permits(rig.consumer), -6);
+	assert_int_equal(rig.broker.counts[PB__TYPE__ACK], 0);
+}
+
+static void
+chunked_message_costs_one_permit(void **state)
+{
+	const Arrival *arrival;
+
+	rig_open_consumer();
+	consumer_grant(rig.consumer, 1);
+	for (int i = 0; i < 3; i++)
+	{
+		RUN_UNTIL(rig.broker.counts[PB__TYPE__FLOW] == i + 1);
+		deliver_chunk(i, 10 + i);
+	}
+	arrival = await_arrival();
+	assert_bytes_equal(arrival->messages[0].payload, LITERAL("abc"));
+	assert_int_equal(arrival->position.entry, 12);
+	assert_int_equal(arrival->n_other_chunks, 2);
+	assert_int_equal(arrival->other_chunks[0].entry, 10);
+	assert_int_equal(consumer_permits(rig.consumer), 0);
+
+	deliver_chunk(2, 13);
+	RUN_UNTIL(rig.broker.counts[PB__TYPE__ACK] == 1);
+	assert_int_equal(
+		fake_broker_last(&rig.broker, PB__TYPE__ACK)->ack->ids[0]->entry, 13);
+}
+
+static void
+incomplete_message_becomes_a_fault(void **state)
+{
+	rig.options.timeout_ms = SHORT_MS;
+	rig_open_consumer();
+	consumer_grant(rig.consumer, 5);
+	deliver_chunk(0, 10);
+	deliver_chunk(1, 11);
+	assert_fault("missing");
+	assert_int_equal(rig.arrivals->position.entry, 11);
+	assert_int_equal(rig.arrivals->n_other_chunks, 1);
+	assert_int_equal(rig.broker.counts[PB__TYPE__ACK], 0);
+}
+
+static void
+ack_clears_only_the_members_named(void **state)
+{
+	bool some[66] = {[0] = true, [65] = true};
+	bool all[2] = {true, true};
+	Ack acks[] = {{{1, 0}, 66, some}, {{1, 1}, 2, all}, {{1, 2}, 0, NULL}};
+	const Pb__Ack *sent;
+
+	rig_open_consumer();
+	consumer_ack(rig.consumer, acks, COUNT_OF(acks), &(TxnId){0, 0},
+				 record_reply, NULL);
+	await_reply(REPLY_OK, "");
+
+	sent = fake_broker_last(&rig.broker, PB__TYPE__ACK)->ack;
+	assert_true(sent->has_txn_coordinator && sent->has_txn_serial);
+	assert_int_equal(sent->ids[0]->n_ack_set, 2);
+	assert_int_equal(sent->ids[0]->ack_set[0], ~UINT64_C(1));
+	assert_int_equal(sent->ids[0]->ack_set[1], 1);
+	assert_int_equal(sent->ids[1]->n_ack_set, 0);
+	assert_int_equal(sent->ids[1]->batch_size, 2);
+	assert_false(sent->ids[2]->has_batch_size);
+}
+
+static void
+oversized_request_is_not_sent(void **state)
+{
+	static const Ack acks[5000];
+
+	rig.broker.max_message_size = 1000;
+	rig_open_consumer();
+	consumer_ack(rig.consumer, acks, COUNT_OF(acks), NULL, record_reply, NULL);
+	await_reply(REPLY_REFUSED, "larger");
+	consumer_backlog_start(rig.consumer, record_position, NULL);
+	await_reply(REPLY_OK, "");
+	assert_int_equal(position_compare(rig.position, (Position){7, 0}), 0);
+	assert_int_equal(rig.broker.counts[PB__TYPE__ACK], 0);
+}
+
+static void
+requests_fail_with_their_consumer(void **state)
+{
+	rig.broker.ignores[PB__TYPE__ACK] = true;
+	rig_open_consumer();
+	consumer_ack_up_to(rig.consumer, (Position){1, 1}, record_reply, NULL);
+	fake_broker_drop(&rig.broker, PB__TYPE__CLOSE_CONSUMER,
+					 fake_broker_last(&rig.broker, PB__TYPE__SUBSCRIBE)
+						 ->subscribe->consumer_id);
+	await_reply(REPLY_DISCONNECTED, "closed the consumer");
+	await_failure(REPLY_DISCONNECTED, "closed the consumer");
+	consumer_unsubscribe(rig.consumer, record_reply, NULL);
+	await_reply(REPLY_DISCONNECTED, "closed the consumer");
+}
+
+static void
+expect_reply_first(void)
+{
+	assert_int_equal(rig.replies.count, 1);
+}
+
+static void
+seek_is_answered_before_the_failure(void **state)
+{
+	rig_open_consumer();
+	rig.broker.trickles = true;
+	rig.after_callback = expect_reply_first;
+	consumer_seek(rig.consumer, 0, record_reply, NULL);
+	await_reply(REPLY_OK, "");
+	await_failure(REPLY_DISCONNECTED, "closed the consumer");
+}
+
+static void
+cancelled_seek_still_ends_the_consumer(void **state)
+{
+	rig_open_consumer();
+	consumer_seek(rig.consumer, 0, record_reply, &rig);
+	client_cancel(rig.client, &rig);
+	await_failure(REPLY_DISCONNECTED, "closed the consumer");
+	assert_int_equal(rig.replies.count, 0);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(acknowledged_members_cost_no_permits),
+		rig_test(faulty_entries_are_handed_over),
+		rig_test(chunked_message_costs_one_permit),
+		rig_test(incomplete_message_becomes_a_fault),
+		rig_test(ack_clears_only_the_members_named),
+		rig_test(oversized_request_is_not_sent),
+		rig_test(requests_fail_with_their_consumer),
+		rig_test(seek_is_answered_before_the_failure),
+		rig_test(cancelled_seek_still_ends_the_consumer),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
