@@ -26,6 +26,8 @@
 /* A MESSAGE is larger than its SEND, by an ack set and the like. */
 #define INBOUND_ALLOWANCE (256 * 1024)
 
+#define MAX_BACKLOG_FOR_PINGS 65536
+
 void
 format_address(const HostPort *address, char text[ADDRESS_TEXT_SIZE])
 {
@@ -98,8 +100,11 @@ static void
 send_empty(Connection *connection, Pb__Type type)
 {
 	Pb__Empty empty = PB__EMPTY__INIT;
+	ByteBuffer *output = connection_output(connection);
 
-	frame_put(connection_output(connection), type, &empty.base);
+	/* Any frame is a sign of life, so these need not pile up behind others. */
+	if (output->len < MAX_BACKLOG_FOR_PINGS)
+		frame_put(output, type, &empty.base);
 }
 
 static void

@@ -20,12 +20,15 @@ pool_connect(Client *client, const HostPort *broker, const HostPort *proxy)
 {
 	const HostPort *dialled = proxy ? proxy : broker;
 	char address[ADDRESS_TEXT_SIZE];
-	char proxy_to[ADDRESS_TEXT_SIZE] = "";
+	char proxy_to[ADDRESS_TEXT_SIZE];
 	Connection *connection = chain_first(&client->connections);
 
 	format_address(dialled, address);
-	if (proxy != NULL)
-		format_address(broker, proxy_to);
+	format_address(broker, proxy_to);
+
+	/* No proxy; or a standalone broker, which names itself as its proxy. */
+	if (strcmp(proxy_to, address) == 0)
+		proxy_to[0] = '\0';
 
 	for (; connection != NULL; connection = chain_next(&connection->link))
 	{

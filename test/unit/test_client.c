@@ -233,6 +233,15 @@ proxy_is_told_the_broker(void **state)
 }
 
 static void
+broker_that_is_its_own_proxy_gets_one_connection(void **state)
+{
+	PROTO_SET(&rig.broker.route, proxy_through_service_url, true);
+	rig_open_producer();
+	assert_int_equal(rig.n_opens, 1);
+	assert_int_equal(rig.broker.counts[PB__TYPE__CONNECT], 1);
+}
+
+static void
 lookup_error_keeps_an_unknown_code(void **state)
 {
 	rig.broker.route.route = PB__ROUTE__FAILED;
@@ -332,6 +341,7 @@ main(void)
 		rig_test(redirect_is_followed),
 		rig_test(redirect_loop_ends),
 		rig_test(proxy_is_told_the_broker),
+		rig_test(broker_that_is_its_own_proxy_gets_one_connection),
 		rig_test(lookup_error_keeps_an_unknown_code),
 		rig_test(route_needs_a_url),
 		rig_test(any_callback_may_close_everything),
