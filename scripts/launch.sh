@@ -19,6 +19,7 @@ launch() {
 		$as_root apt-get update -qq >&2
 		$as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
 			apt-get install -y -qq --no-install-recommends python3 python3-venv >&2
+		echo >&2
 	fi
 	PYTHONPATH=$checkout/scripts:$checkout/test exec python3 -m "commands.$module" "$@"
 }

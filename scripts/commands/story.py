@@ -37,10 +37,9 @@ class Story:
         except (_WrongOutcomeError, TimeoutError, pulsar.PulsarException) as error:
             show_error(f"The demo failed: {error}")
             return False
-        heading("That is all there is to it")
+        print()
         say(
-            "Rows, messages and acknowledgements committed together or not at all, with no outbox"
-            " table to poll and no connector to run."
+            "Each time, the rows, messages and acknowledgements took effect together or not at all."
         )
         return True
 
@@ -48,7 +47,7 @@ class Story:
         heading("Your turn")
         say(f"The broker is at {self._service_url}. Try these, and leave with \\q.")
         show_sql(
-            f"SELECT pulsar.txn_send('{self._orders}', 'hello');\n"
+            "INSERT INTO orders VALUES (3, 'cleo', 25);\n"
             "SELECT pulsar.as_text(payload) FROM pulsar.txn_receive('billing', wait => '5s');\n"
             "TABLE pulsar.status;"
         )
@@ -59,6 +58,7 @@ class Story:
         result = self._database.psql(script)
         if result.returncode != 0:
             raise _WrongOutcomeError(result.stderr)
+        print(result.stderr, end="")  # Warnings.
 
     def _expect(self, label: str, found: list[str], expected: list[str]) -> None:
         show_finding(label, found, right=found == expected)
@@ -72,7 +72,8 @@ class Story:
 
     def _expect_topic(self, topic: str, expected: list[str]) -> None:
         self._database.wait_for_delivery()
-        found = [f"{message.key}: {message.text}" for message in self._judge.read(topic)]
+        messages = self._judge.first(topic, len(expected), linger=0.5)
+        found = [f"{message.key}: {message.text}" for message in messages]
         self._expect(f"Pulsar's official client reads from topic {topic}", found, expected)
 
     def _set_up(self) -> None:

@@ -2,8 +2,8 @@
 
 import queue
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,6 +54,23 @@ def _is_fence(message: Seen) -> bool:
     return message.payload is not None and message.payload.startswith(FENCE)
 
 
+def _next(reader: Any, partition: int = 0, timeout: float = PATIENCE) -> Seen:
+    try:
+        message = reader.read_next(int(timeout * 1000))
+    except pulsar.Timeout:
+        raise TimeoutError(f"waited {timeout:g} s for a message on {reader.topic()}") from None
+    return Seen(
+        payload=None if message.has_null_value() else message.data(),
+        key=message.partition_key(),
+        properties=message.properties(),
+        ordering_key=message.ordering_key(),
+        event_time_ms=message.event_timestamp(),
+        publish_time_ms=message.publish_timestamp(),
+        partition=partition,
+        entry=(message.message_id().ledger_id(), message.message_id().entry_id()),
+    )
+
+
 class Judge:
     """Reading takes nothing from any subscription, and leaves fences out."""
 
@@ -101,45 +118,35 @@ class Judge:
                 if (result := results.get(timeout=PATIENCE)) != pulsar.Result.Ok:
                     raise OSError(f"publishing to {topic}: {result}")
 
-    @contextmanager
-    def _reading(self, name: str, partition: int) -> Iterator[Iterator[Seen]]:
-        def messages() -> Iterator[Seen]:
-            while True:
-                try:
-                    message = reader.read_next(int(PATIENCE * 1000))
-                except pulsar.Timeout:
-                    raise TimeoutError(f"waited {PATIENCE:g} s for a message on {name}") from None
-                yield Seen(
-                    payload=None if message.has_null_value() else message.data(),
-                    key=message.partition_key(),
-                    properties=message.properties(),
-                    ordering_key=message.ordering_key(),
-                    event_time_ms=message.event_timestamp(),
-                    publish_time_ms=message.publish_timestamp(),
-                    partition=partition,
-                    entry=(message.message_id().ledger_id(), message.message_id().entry_id()),
-                )
-
-        with closing(self.client.create_reader(name, pulsar.MessageId.earliest)) as reader:
-            yield messages()
+    def _reader(self, name: str) -> "closing[Any]":
+        return closing(self.client.create_reader(name, pulsar.MessageId.earliest))
 
     def read(self, topic: str) -> list[Seen]:
         """Everything in the topic by now, one partition after another.
 
         It appends a fence to each partition and reads up to it, so it proves absence too, and
-        waits for any open transaction there to end.
+        waits for any open transaction there to end. The topic's subscriptions get the fence.
         """
         seen = []
         for partition, name in enumerate(self.client.get_topic_partitions(topic)):
             fence = new_fence()
             self.publish(name, [fence])
-            with self._reading(name, partition) as messages:
-                while (message := next(messages)).payload != fence:
+            with self._reader(name) as reader:
+                while (message := _next(reader, partition)).payload != fence:
                     seen.append(message)
         return [message for message in seen if not _is_fence(message)]
 
-    def first(self, topic: str, count: int = 1) -> list[Seen]:
-        """Waits for the first messages of a topic that has no partitions."""
-        with self._reading(topic, 0) as messages:
-            wanted = (message for message in messages if not _is_fence(message))
-            return [next(wanted) for _ in range(count)]
+    def first(self, topic: str, count: int = 1, *, linger: float = 0) -> list[Seen]:
+        """Waits for the first messages of a topic that has no partitions, writing nothing to it.
+
+        With `linger`, it reads on until there has been no message for that many seconds.
+        """
+        seen: list[Seen] = []
+        with self._reader(topic) as reader:
+            while len(seen) < count:
+                if not _is_fence(message := _next(reader)):
+                    seen.append(message)
+            with suppress(TimeoutError):
+                while linger:
+                    seen.append(_next(reader, timeout=linger))
+        return [message for message in seen if not _is_fence(message)]
