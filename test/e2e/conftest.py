@@ -8,6 +8,7 @@ A test that stops a server, or needs other settings, asks for its own with a mar
 
 import os
 import shutil
+import socket
 import uuid
 from contextlib import closing
 
@@ -18,6 +19,7 @@ from rig.cluster import Cluster, forget_libpq_variables
 from rig.database import Database
 from rig.installation import staged_installation
 from rig.judge import Judge
+from rig.ports import LOOPBACK
 from rig.processes import unwind_on_signals
 from topics import Source, Topic
 
@@ -66,6 +68,14 @@ def broker(request):
             yield private
     else:
         yield request.getfixturevalue("shared_broker")
+
+
+@pytest.fixture
+def unreachable_url():
+    """A port that refuses connections, held so that nothing else can listen there."""
+    with socket.socket() as held:
+        held.bind((LOOPBACK, 0))
+        yield f"pulsar://{LOOPBACK}:{held.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from topics import texts
 
 
 @pytest.fixture(autouse=True)
-def record(sql, topic):
-    """record(text) writes a row and sends a message."""
+def events(sql, topic):
+    """log_event(text) writes a row and sends a message."""
     sql.execute(f"""
         CREATE TABLE events (position serial, body text UNIQUE DEFERRABLE INITIALLY DEFERRED);
-        CREATE FUNCTION record(body text) RETURNS void LANGUAGE sql AS $$
+        CREATE FUNCTION log_event(body text) RETURNS void LANGUAGE sql AS $$
             INSERT INTO events (body) VALUES (body);
             SELECT pulsar.txn_send('{topic.name}', body);
         $$
@@ -32,39 +32,39 @@ def outcome(db, sql, topic):
 
 
 def test_commit(sql, topic, outcome):
-    sql.execute("BEGIN; SELECT record('a'); SELECT record('b'); COMMIT")
+    sql.execute("BEGIN; SELECT log_event('a'); SELECT log_event('b'); COMMIT")
     assert outcome() == ["a", "b"]
     assert topic.stats()["committedTxnCount"] > 0
 
 
 def test_a_commit_alone_sets_off_delivery(sql, topic, judge):
-    sql.execute("SELECT record('a')")
+    sql.execute("SELECT log_event('a')")
     assert texts(judge.first(topic.name)) == ["a"]
 
 
 def test_rollback(sql, outcome):
-    sql.execute("BEGIN; SELECT record('a'); ROLLBACK")
-    sql.execute("SELECT record('b')")
+    sql.execute("BEGIN; SELECT log_event('a'); ROLLBACK")
+    sql.execute("SELECT log_event('b')")
     assert outcome() == ["b"]
 
 
 def test_nothing_is_published_before_the_commit(db, sql, topic, outcome):
     with sql.transaction():
-        sql.execute("SELECT record('a')")
+        sql.execute("SELECT log_event('a')")
         assert topic.delivered(db) == []
     assert outcome() == ["a"]
 
 
 def test_an_error_undoes_the_transaction(sql, outcome):
     with expect.raises(expect.DIVISION_BY_ZERO):
-        sql.execute("SELECT record('a'); SELECT 1 / 0")
+        sql.execute("SELECT log_event('a'); SELECT 1 / 0")
     assert outcome() == []
 
 
 def test_a_disconnect_undoes_the_transaction(db, sql, outcome):
     leaver = db.connect()
     pid = leaver.value("SELECT pg_backend_pid()")
-    leaver.execute("BEGIN; SELECT record('a')")
+    leaver.execute("BEGIN; SELECT log_event('a')")
     leaver.close()
     query = "SELECT pid FROM pg_stat_activity WHERE pid = %s"
     wait_until(lambda: not sql.rows(query, pid), "the backend to exit")
@@ -74,19 +74,19 @@ def test_a_disconnect_undoes_the_transaction(db, sql, outcome):
 def test_savepoints(sql, outcome):
     sql.execute("""
         BEGIN;
-        SELECT record('before');
+        SELECT log_event('before');
         SAVEPOINT outer_point;
-            SELECT record('undone directly');
+            SELECT log_event('undone directly');
             SAVEPOINT inner_point;
-                SELECT record('released, then undone with its parent');
+                SELECT log_event('released, then undone with its parent');
             RELEASE inner_point;
         ROLLBACK TO outer_point;
-            SELECT record('undone by a second rollback');
+            SELECT log_event('undone by a second rollback');
         ROLLBACK TO outer_point;
-            SELECT record('released');
+            SELECT log_event('released');
         RELEASE outer_point;
         SAVEPOINT left_open;
-            SELECT record('open at the commit');
+            SELECT log_event('open at the commit');
         COMMIT
     """)
     assert outcome() == ["before", "released", "open at the commit"]
@@ -95,8 +95,8 @@ def test_savepoints(sql, outcome):
 def test_a_savepoint_around_the_first_send(sql, outcome):
     sql.execute("""
         BEGIN;
-        SAVEPOINT first; SELECT record('a'); ROLLBACK TO first;
-        SELECT record('b');
+        SAVEPOINT first; SELECT log_event('a'); ROLLBACK TO first;
+        SELECT log_event('b');
         COMMIT
     """)
     assert outcome() == ["b"]
@@ -107,10 +107,10 @@ def test_exception_blocks(sql, outcome):
         DO $$ BEGIN
             FOR n IN 1..6 LOOP
                 BEGIN
-                    PERFORM record('tried ' || n);
+                    PERFORM log_event('tried ' || n);
                     PERFORM 1 / (n % 3);
                 EXCEPTION WHEN division_by_zero THEN
-                    PERFORM record('caught ' || n);
+                    PERFORM log_event('caught ' || n);
                 END;
             END LOOP;
         END $$
@@ -122,10 +122,10 @@ def test_a_procedures_own_commits(sql, outcome):
     sql.execute("""
         CREATE PROCEDURE work() LANGUAGE plpgsql AS $$ BEGIN
             FOR n IN 1..4 LOOP
-                PERFORM record(n::text);
+                PERFORM log_event(n::text);
                 IF n = 2 THEN ROLLBACK; ELSE COMMIT; END IF;
             END LOOP;
-            PERFORM record('after the last commit');
+            PERFORM log_event('after the last commit');
             PERFORM 1 / 0;
         END $$
     """)
@@ -135,8 +135,8 @@ def test_a_procedures_own_commits(sql, outcome):
 
 
 def test_a_deferred_constraint_failure(sql, outcome):
-    sql.execute("SELECT record('a')")
-    sql.execute("BEGIN; SELECT record('b'); SELECT record('a')")
+    sql.execute("SELECT log_event('a')")
+    sql.execute("BEGIN; SELECT log_event('b'); SELECT log_event('a')")
     with expect.raises(expect.UNIQUE_VIOLATION):
         sql.execute("COMMIT")
     assert outcome() == ["a"]
@@ -147,8 +147,8 @@ def test_a_serialization_failure_at_commit(db, outcome):
     winner, loser = db.connect(), db.connect()
     for session in winner, loser:
         session.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM events")
-    winner.execute("SELECT record('winner')")
-    loser.execute("SELECT record('loser')")
+    winner.execute("SELECT log_event('winner')")
+    loser.execute("SELECT log_event('loser')")
     winner.execute("COMMIT")
     with expect.raises(expect.SERIALIZATION_FAILURE):
         loser.execute("COMMIT")
@@ -172,13 +172,13 @@ def test_a_trigger_sends_for_the_rows_that_commit(sql, outcome, topic):
 def test_a_deferred_trigger_adds_to_a_sealed_transaction(sql, outcome):
     sql.execute("""
         CREATE FUNCTION follow_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            PERFORM record('after ' || NEW.body);
+            PERFORM log_event('after ' || NEW.body);
             RETURN NULL;
         END $$;
         CREATE CONSTRAINT TRIGGER follow_up AFTER INSERT ON events INITIALLY DEFERRED
             FOR EACH ROW WHEN (NEW.body = 'a') EXECUTE FUNCTION follow_up()
     """)
-    sql.execute("BEGIN; SELECT record('a'); SELECT pulsar.txn_commit(); COMMIT")
+    sql.execute("BEGIN; SELECT log_event('a'); SELECT pulsar.txn_commit(); COMMIT")
     assert outcome() == ["a", "after a"]
 
 
@@ -195,10 +195,10 @@ def test_a_deferred_trigger_adds_to_a_sealed_transaction(sql, outcome):
 )
 def test_bad_input_leaves_earlier_operations_intact(sql, outcome, call, sqlstate):
     with sql.transaction():
-        sql.execute("SELECT record('before')")
+        sql.execute("SELECT log_event('before')")
         with expect.raises(sqlstate), sql.transaction():
             sql.execute(f"SELECT pulsar.{call}")
-        sql.execute("SELECT record('after')")
+        sql.execute("SELECT log_event('after')")
     assert outcome() == ["before", "after"]
 
 

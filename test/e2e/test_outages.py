@@ -6,7 +6,6 @@ import pytest
 
 import expect
 from rig.admin import full_name
-from rig.ports import LOOPBACK, free_port
 from rig.waiting import wait_until
 from topics import Source, numbered, texts
 
@@ -97,16 +96,18 @@ def test_a_broker_that_hangs(broker, db, sql, topic):
     broker.freeze()
     for number in numbered(5, start=1):
         sql.send(topic.name, number)
-    gave_up = "SELECT FROM pulsar.status WHERE state <> 'running' OR last_error IS NOT NULL"
+    gave_up = "SELECT 1 FROM pulsar.status WHERE state <> 'running' OR last_error IS NOT NULL"
     wait_until(lambda: sql.rows(gave_up), "the relay to give up on an answer")
     broker.thaw()
     assert texts(topic.delivered(db)) == numbered(6)
 
 
 @pytest.mark.private_cluster
-def test_the_backlog_survives_a_crash_of_postgres(broker, cluster, new_database, topic):
+def test_the_backlog_survives_a_crash_of_postgres(
+    broker, cluster, new_database, topic, unreachable_url
+):
     db = new_database()
-    db.add_server(f"pulsar://{LOOPBACK}:{free_port()}")
+    db.add_server(unreachable_url)
     sql = db.connect()
     for number in numbered(5):
         sql.send(topic.name, number)

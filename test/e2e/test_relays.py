@@ -6,7 +6,6 @@ import pytest
 
 import expect
 from rig.database import LAUNCHER, RELAY
-from rig.ports import LOOPBACK, free_port
 from rig.waiting import wait_until
 from topics import numbered, texts
 
@@ -78,8 +77,8 @@ def test_one_transaction_uses_two_servers(broker, db, sql, topic, judge):
     assert sql.column("SELECT server FROM pulsar.status ORDER BY 1") == ["pulsar", "second"]
 
 
-def test_an_unreachable_server_does_not_hold_up_another(db, sql, topic, judge):
-    db.add_server(f"pulsar://{LOOPBACK}:{free_port()}", "unreachable")
+def test_an_unreachable_server_does_not_hold_up_another(db, sql, topic, judge, unreachable_url):
+    db.add_server(unreachable_url, "unreachable")
     stuck = sql.send(topic.name, "stuck", server="unreachable")
     sql.call("txn_wait", sql.send(topic.name, "a"))
     assert texts(judge.read(topic.name)) == ["a"]
