@@ -24,7 +24,7 @@ MODULE_big = pg_pulsar
 OBJS = $(SOURCES:.c=.o) $(PROTOCOL).o
 DATA_built = build/pg_pulsar--$(EXTVERSION).sql
 PG_CPPFLAGS = -Isrc -Ibuild $(LIBRARY_CFLAGS) -DPG_PULSAR_VERSION='"$(EXTVERSION)"'
-SHLIB_LINK = $(LIBRARY_LIBS) -Wl,--version-script=src/exports.map
+SHLIB_LINK = $(LIBRARY_LIBS) -lm -Wl,--version-script=src/exports.map
 EXTRA_CLEAN = build pg_pulsar.control $(OBJS:.o=.d)
 
 # The JIT has nothing to gain from inlining this code.

@@ -1,0 +1,148 @@
+-- These tables are private.  The code in src/store knows their columns by
+-- number and maintains their indexes itself, so the indexes must stay plain.
+-- Each has a primary key, which a FOR ALL TABLES publication needs.
+
+CREATE TABLE pulsar.servers (
+	id uuid PRIMARY KEY,
+	name name NOT NULL UNIQUE,
+	epoch bigint NOT NULL,
+	paused boolean NOT NULL
+);
+COMMENT ON TABLE pulsar.servers IS 'internal: the lasting identity of each foreign server';
+
+CREATE TABLE pulsar.homes (
+	server uuid PRIMARY KEY,
+	database oid NOT NULL
+);
+COMMENT ON TABLE pulsar.homes IS 'internal: the servers that this database, and no copy of it, delivers to';
+
+CREATE TABLE pulsar.bookmarks (
+	server uuid PRIMARY KEY,
+	epoch bigint NOT NULL,
+	superseded boolean NOT NULL,
+	ledger bigint NOT NULL,
+	entry bigint NOT NULL,
+	stamp bigint NOT NULL
+);
+COMMENT ON TABLE pulsar.bookmarks IS 'internal: where recovery starts to read each witness topic';
+
+CREATE TABLE pulsar.journal (
+	server uuid NOT NULL,
+	order_number bigint NOT NULL,
+	id uuid NOT NULL,
+	committed_at timestamptz NOT NULL,
+	messages bigint NOT NULL,
+	bytes bigint NOT NULL,
+	parts integer NOT NULL,
+	format smallint NOT NULL,
+	owner text NOT NULL,
+	topics text[] NOT NULL,
+	acks bytea NOT NULL,
+	sends bytea NOT NULL,
+	PRIMARY KEY (server, order_number)
+) WITH (vacuum_truncate = off, toast.vacuum_truncate = off, autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX journal_id_idx ON pulsar.journal (id, server);
+ALTER TABLE pulsar.journal ALTER acks SET STORAGE EXTERNAL, ALTER sends SET STORAGE EXTERNAL;
+COMMENT ON TABLE pulsar.journal IS 'internal: committed operations that await delivery';
+
+CREATE TABLE pulsar.journal_parts (
+	id uuid NOT NULL,
+	server uuid NOT NULL,
+	part integer NOT NULL,
+	sends bytea NOT NULL,
+	PRIMARY KEY (id, server, part)
+) WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
+ALTER TABLE pulsar.journal_parts ALTER sends SET STORAGE EXTERNAL;
+COMMENT ON TABLE pulsar.journal_parts IS 'internal: the earlier sends of large transactions';
+
+CREATE TABLE pulsar.doubts (
+	id uuid NOT NULL,
+	server uuid NOT NULL,
+	PRIMARY KEY (id, server)
+);
+COMMENT ON TABLE pulsar.doubts IS 'internal: journal rows that may or may not have been delivered';
+
+CREATE TABLE pulsar.holds (
+	server uuid NOT NULL,
+	topic text COLLATE "C" NOT NULL,
+	since bigint NOT NULL,
+	culprit uuid NOT NULL,
+	errcode integer NOT NULL,
+	error text NOT NULL,
+	detail text NOT NULL,
+	hint text NOT NULL,
+	PRIMARY KEY (server, topic)
+);
+COMMENT ON TABLE pulsar.holds IS 'internal: topics whose journal rows wait, from an order number on';
+
+CREATE TABLE pulsar.history (
+	first_id uuid NOT NULL,
+	server uuid NOT NULL,
+	settled_at timestamptz NOT NULL,
+	discarded boolean NOT NULL,
+	ids bytea NOT NULL,
+	PRIMARY KEY (first_id, server)
+) WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
+ALTER TABLE pulsar.history ALTER ids SET STORAGE EXTERNAL;
+COMMENT ON TABLE pulsar.history IS 'internal: recently settled transactions';
+
+CREATE TABLE pulsar.subscription_catalog (
+	id uuid PRIMARY KEY,
+	server uuid NOT NULL,
+	name text COLLATE "C" UNIQUE,	-- NULL once dropped
+	owner text NOT NULL,
+	topic text COLLATE "C" NOT NULL,
+	broker_name text COLLATE "C" NOT NULL,
+	type text NOT NULL,
+	from_earliest boolean NOT NULL,
+	max_attempts integer,
+	retry_delay_ms bigint NOT NULL,
+	unsubscribe boolean NOT NULL,
+	seek_to timestamptz
+);
+COMMENT ON TABLE pulsar.subscription_catalog IS 'internal: the definition of each subscription';
+
+CREATE TABLE pulsar.inbox (
+	subscription uuid NOT NULL,
+	partition integer NOT NULL,
+	batch_index integer NOT NULL,
+	ledger bigint NOT NULL,
+	entry bigint NOT NULL,
+	publish_time bigint NOT NULL,
+	PRIMARY KEY (subscription, partition, ledger, entry, publish_time, batch_index)
+) WITH (vacuum_truncate = off);
+COMMENT ON TABLE pulsar.inbox IS 'internal: one claim for each acknowledged message';
+
+CREATE TABLE pulsar.inbox_floors (
+	subscription uuid NOT NULL,
+	partition integer NOT NULL,
+	ledger bigint NOT NULL,
+	entry bigint NOT NULL,
+	PRIMARY KEY (subscription, partition)
+);
+COMMENT ON TABLE pulsar.inbox_floors IS 'internal: the positions below which claims have been pruned';
+
+-- A dump holds everything but the homes, so that a restored copy is paused,
+-- and the holds, which the relay finds again.
+SELECT pg_catalog.pg_extension_config_dump(('pulsar.' || name)::regclass, '')
+FROM unnest(ARRAY['servers', 'bookmarks', 'journal', 'journal_parts', 'doubts', 'history',
+				  'subscription_catalog', 'inbox', 'inbox_floors']) AS name;
+
+-- Default privileges must not open them up.
+DO $$
+DECLARE
+	granted record;
+BEGIN
+	FOR granted IN
+		SELECT DISTINCT c.oid::regclass AS relation, a.grantee
+		FROM pg_catalog.pg_class c
+			JOIN pg_catalog.pg_depend d ON d.classid = c.tableoid AND d.objid = c.oid AND d.deptype = 'e',
+			pg_catalog.aclexplode(c.relacl) a
+		WHERE c.relnamespace = 'pulsar'::regnamespace AND a.grantee <> c.relowner
+	LOOP
+		EXECUTE format('REVOKE ALL ON %s FROM %s', granted.relation,
+					   CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+	END LOOP;
+END
+$$;
+

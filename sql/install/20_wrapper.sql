@@ -1,0 +1,7 @@
+CREATE FUNCTION pulsar.validate_options(options text[], catalog oid) RETURNS void
+AS 'MODULE_PATHNAME', 'pg_pulsar_validate_options' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pulsar.validate_options IS 'internal: checks the options of the pulsar wrapper''s objects';
+
+CREATE FOREIGN DATA WRAPPER pulsar VALIDATOR pulsar.validate_options;
+COMMENT ON FOREIGN DATA WRAPPER pulsar IS 'an Apache Pulsar cluster, as a server';
+

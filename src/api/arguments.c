@@ -1,0 +1,196 @@
+/*-------------------------------------------------------------------------
+ *
+ * arguments.c
+ *	  Checking the arguments of SQL-callable functions.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#include "api/arguments.h"
+#include "compat.h"
+#include "convert.h"
+#include "settings.h"
+
+/* Longer durations are cut to this, so that adding one cannot overflow. */
+#define LONGEST_DURATION_US (100 * 365.25 * USECS_PER_DAY)
+
+#define EXCERPT_BYTES 200
+
+void
+require_writable(const char *function)
+{
+	require_preload();
+	PreventCommandDuringRecovery(function);
+	PreventCommandIfReadOnly(function);
+	PreventCommandIfParallelMode(function);
+}
+
+void
+require_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	if (PG_ARGISNULL(n))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("%s must not be null", name)));
+}
+
+char *
+text_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	require_argument(fcinfo, n, name);
+	return text_to_cstring(PG_GETARG_TEXT_PP(n));
+}
+
+bool
+bool_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	require_argument(fcinfo, n, name);
+	return PG_GETARG_BOOL(n);
+}
+
+int64
+duration_argument(FunctionCallInfo fcinfo, int n, const char *name,
+				  int64 fallback)
+{
+	Interval *interval;
+	double us;
+
+	if (PG_ARGISNULL(n))
+		return fallback;
+
+	interval = PG_GETARG_INTERVAL_P(n);
+	us = interval->time +
+		 ((double) interval->month * DAYS_PER_MONTH + interval->day) *
+			 USECS_PER_DAY;
+	if (us < 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must not be negative: \"%s\"", name,
+							   DatumGetCString(DirectFunctionCall1(
+								   interval_out, PG_GETARG_DATUM(n))))));
+	return (int64) Min(us, LONGEST_DURATION_US);
+}
+
+int64
+timeout_argument(FunctionCallInfo fcinfo, int n)
+{
+	return duration_argument(fcinfo, n, "timeout",
+							 MS_TO_USECS(pulsar_operation_timeout_ms));
+}
+
+const Server *
+server_argument(FunctionCallInfo fcinfo, int n)
+{
+	return server_use(PG_ARGISNULL(n) ? pulsar_default_server
+									  : text_to_cstring(PG_GETARG_TEXT_PP(n)));
+}
+
+void
+refuse_correlation_id(FunctionCallInfo fcinfo, int n)
+{
+	if (!PG_ARGISNULL(n))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("correlation ids are not supported"),
+						errhint("Make the calls in one transaction block.")));
+}
+
+char *
+excerpt(const char *text)
+{
+	int len = strlen(text);
+
+	return len <= EXCERPT_BYTES
+			   ? pstrdup(text)
+			   : psprintf("%.*s...", pg_mbcliplen(text, len, EXCERPT_BYTES),
+						  text);
+}
+
+static bool
+is_witness_topic(const Server *server, const char *topic)
+{
+	const char *witness = server->options.witness_topic;
+	size_t len = strlen(witness);
+
+	if (strncmp(topic, witness, len) == 0 &&
+		(topic[len] == '\0' ||
+		 strstr(topic + len, "-partition-") == topic + len))
+		return true;
+	return strstr(topic, "/" WITNESS_TOPIC_PREFIX) == strrchr(topic, '/');
+}
+
+void
+topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
+			   char topic[TOPIC_NAME_SIZE])
+{
+	char *typed = text_argument(fcinfo, n, "topic");
+	const char *problem = normalize_topic(utf8_from_cstring(typed),
+										  server->options.namespace, topic);
+
+	if (problem != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid topic \"%s\"", excerpt(typed)),
+			 errdetail("%s", problem),
+			 errhint(
+				 "Write \"topic\", \"tenant/namespace/topic\" or \"persistent://tenant/namespace/topic\".")));
+	if (is_witness_topic(server, topic))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied for topic \"%s\"", typed),
+						errdetail("Witness topics are for the relay alone.")));
+	if (!options_allow_topic(&server->options, topic))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for topic \"%s\"", typed),
+			 errhint(
+				 "The owner of server \"%s\" can add it to the option \"topics\".",
+				 NameStr(server->name))));
+}
+
+/* The role may have been dropped, and then only a superuser has. */
+bool
+has_privileges_of_name(const char *role)
+{
+	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+}
+
+void
+check_subscription_owner(const SubscriptionDef *def)
+{
+	if (!has_privileges_of_name(NameStr(def->owner)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for subscription \"%s\"", def->name),
+				 errhint("It belongs to role \"%s\" and that role's members.",
+						 NameStr(def->owner))));
+}
+
+void
+raise_no_subscription(const char *name)
+{
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("subscription \"%s\" does not exist", excerpt(name)),
+					errhint("Create it with pulsar.create_subscription().")));
+}
+
+const Server *
+subscription_server(const SubscriptionDef *def)
+{
+	ForeignServer *object =
+		GetForeignServerExtended(server_oid_of(&def->server), FSV_MISSING_OK);
+
+	check_subscription_owner(def);
+	if (object == NULL)
+		raise_no_subscription(def->name);
+	return server_use(object->servername);
+}
+
+Datum
+uuid_result(const pg_uuid_t *uuid)
+{
+	return UUIDPGetDatum(memcpy(palloc(UUID_LEN), uuid, UUID_LEN));
+}

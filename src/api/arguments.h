@@ -1,0 +1,48 @@
+/*-------------------------------------------------------------------------
+ *
+ * arguments.h
+ *	  Checking the arguments of SQL-callable functions.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef API_ARGUMENTS_H
+#define API_ARGUMENTS_H
+
+#include "fmgr.h"
+
+#include "store/server.h"
+#include "store/subscription.h"
+
+/* What every function that writes begins with. */
+extern void require_writable(const char *function);
+
+/* "name" is the argument's, for the error. */
+extern void require_argument(FunctionCallInfo fcinfo, int n, const char *name);
+extern char *text_argument(FunctionCallInfo fcinfo, int n, const char *name);
+extern bool bool_argument(FunctionCallInfo fcinfo, int n, const char *name);
+
+/* These take NULL for the default.  Durations are in microseconds. */
+extern int64 duration_argument(FunctionCallInfo fcinfo, int n, const char *name,
+							   int64 fallback);
+extern int64 timeout_argument(FunctionCallInfo fcinfo, int n);
+extern const Server *server_argument(FunctionCallInfo fcinfo, int n);
+
+extern void refuse_correlation_id(FunctionCallInfo fcinfo, int n);
+
+/* Yields the full name, in UTF-8, of a topic that may be used. */
+extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
+						   char topic[TOPIC_NAME_SIZE]);
+
+extern bool has_privileges_of_name(const char *role);
+extern void check_subscription_owner(const SubscriptionDef *def);
+extern void raise_no_subscription(const char *name);
+
+/* Checks that the user may use both the subscription and its server. */
+extern const Server *subscription_server(const SubscriptionDef *def);
+
+/* A text cut short, if need be, for quoting in an error. */
+extern char *excerpt(const char *text);
+
+extern Datum uuid_result(const pg_uuid_t *uuid);
+
+#endif /* API_ARGUMENTS_H */

@@ -1,0 +1,303 @@
+/*-------------------------------------------------------------------------
+ *
+ * ddl.c
+ *	  The wrapper's validator, and the DDL that concerns servers and relays.
+ *
+ * Hooks do this rather than event triggers, which session_replication_role can
+ * switch off and which do not see commands on databases.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "api/ddl.h"
+#include "compat.h"
+#include "ipc/relays.h"
+#include "store/subscription.h"
+#include "xact/callbacks.h"
+#include "xact/state.h"
+
+#define DISCARD_HINT                                                           \
+	"Wait for pulsar.backlog to empty, or settle its transactions with pulsar.discard()."
+
+static object_access_hook_type previous_object_access_hook;
+static ProcessUtility_hook_type previous_utility_hook;
+
+PG_FUNCTION_INFO_V1(pg_pulsar_validate_options);
+Datum
+pg_pulsar_validate_options(PG_FUNCTION_ARGS)
+{
+	ServerOptions options;
+	Failure failure;
+
+	if (!options_parse(untransformRelOptions(PG_GETARG_DATUM(0)),
+					   PG_GETARG_OID(1), &options, &failure))
+		failure_report(ERROR, &failure);
+	PG_RETURN_VOID();
+}
+
+/* The name that the running command has given a server, if that is ours. */
+static char *
+new_server_name(Oid oid)
+{
+	Relation catalog = table_open(ForeignServerRelationId, AccessShareLock);
+	char *name = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_foreign_server_oid, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(oid));
+	scan = systable_beginscan(catalog, ForeignServerOidIndexId, true,
+							  SnapshotSelf, 1, &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_foreign_server form = (Form_pg_foreign_server) GETSTRUCT(tuple);
+
+		if (form->srvfdw == get_foreign_data_wrapper_oid(WRAPPER_NAME, true))
+			name = pstrdup(NameStr(form->srvname));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return name;
+}
+
+static void
+after_server_created(const char *name)
+{
+	pg_uuid_t id;
+
+	/*
+	 * A server from a dump gets its identity with the dump's data.  Turning
+	 * check_function_bodies off is how a dump makes itself known.
+	 */
+	if (check_function_bodies && !IsBinaryUpgrade &&
+		!server_identity_of(name, &id))
+		server_register(name);
+}
+
+/* The system caches still show the server as it was before the command. */
+static void
+after_server_altered(Oid oid, const char *name)
+{
+	Server server;
+	Failure ignored;
+
+	if (!server_read(oid, &server, &ignored) ||
+		namestrcmp(&server.name, name) == 0)
+		return;
+	namestrcpy(&server.name, name);
+	server_write(&server);
+}
+
+static void
+refuse_uncommitted_operations(const char *object, const pg_uuid_t *server)
+{
+	if (server != NULL ? txn_find_outbox(server) != NULL
+					   : txn_outbox_count() > txn_state()->first_outbox)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot drop %s because this transaction has operations for it",
+				 object),
+			 errhint("Call pulsar.txn_abort() first.")));
+}
+
+/* Every transaction that has used the server has ended: it held a lock. */
+static void
+before_server_dropped(const char *name)
+{
+	pg_uuid_t id;
+	int64 n_bytes;
+	int64 n_rows;
+	ListCell *cell;
+
+	if (!server_identity_of(name, &id))
+		return;
+
+	refuse_uncommitted_operations(psprintf("server \"%s\"", name), &id);
+	n_rows = journal_total(&id, &n_bytes);
+	if (n_rows > 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg("cannot drop server \"%s\" because it has a backlog", name),
+			 errdetail_plural("%lld committed transaction is undelivered.",
+							  "%lld committed transactions are undelivered.",
+							  n_rows, (long long) n_rows),
+			 errhint(DISCARD_HINT)));
+
+	foreach(cell, subscription_list(&id))
+		subscription_delete(&((SubscriptionDef *) lfirst(cell))->id);
+	server_unregister(&id);
+}
+
+/* However the extension goes, its journal goes with it. */
+static void
+before_journal_dropped(Oid relid)
+{
+	refuse_uncommitted_operations("extension \"pg_pulsar\"", NULL);
+	if (journal_has_rows(relid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot drop extension \"pg_pulsar\" because it has a backlog"),
+			 errhint(DISCARD_HINT)));
+	xact_post_at_commit(NEWS_CATALOG);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
+				 void *arg)
+{
+	char *name;
+
+	if (previous_object_access_hook)
+		previous_object_access_hook(access, catalog, oid, sub_id, arg);
+
+	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0 &&
+		is_journal_table(oid))
+		before_journal_dropped(oid);
+	if (catalog != ForeignServerRelationId ||
+		(name = new_server_name(oid)) == NULL || !tables_exist())
+		return;
+
+	if (access == OAT_POST_CREATE)
+		after_server_created(name);
+	else if (access == OAT_POST_ALTER)
+		after_server_altered(oid, name);
+	else if (access == OAT_DROP)
+		before_server_dropped(name);
+	xact_post_at_commit(NEWS_CATALOG);
+}
+
+static char *
+string_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (strcmp(option->defname, name) == 0 && option->arg != NULL)
+			return defGetString(option);
+	}
+	return NULL;
+}
+
+/* The database that a command can only work on if nobody is connected. */
+static const char *
+database_needed_alone(Node *statement)
+{
+	const char *template;
+
+	switch (nodeTag(statement))
+	{
+		case T_DropdbStmt:
+			return ((DropdbStmt *) statement)->dbname;
+		case T_CreatedbStmt:
+			template = string_option(((CreatedbStmt *) statement)->options,
+									 "template");
+			return template ? template : "template1";
+		case T_RenameStmt:
+			return ((RenameStmt *) statement)->renameType == OBJECT_DATABASE
+					   ? ((RenameStmt *) statement)->subname
+					   : NULL;
+		case T_AlterDatabaseStmt:
+			return string_option(((AlterDatabaseStmt *) statement)->options,
+								 "tablespace")
+					   ? ((AlterDatabaseStmt *) statement)->dbname
+					   : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static bool
+may_copy_as_template(Oid database)
+{
+	HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+	HeapTuple template =
+		SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+	bool allowed = role != NULL && template != NULL &&
+				   ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb &&
+				   ((Form_pg_database) GETSTRUCT(template))->datistemplate;
+
+	if (role != NULL)
+		ReleaseSysCache(role);
+	if (template != NULL)
+		ReleaseSysCache(template);
+	return allowed;
+}
+
+/* A command that is going to be refused must not interrupt the relay. */
+static void
+make_way_for(Node *statement)
+{
+	const char *name = database_needed_alone(statement);
+	Oid database = name ? get_database_oid(name, true) : InvalidOid;
+
+	if (!OidIsValid(database) ||
+		(database == MyDatabaseId && !IsA(statement, CreatedbStmt)))
+		return;
+	if (database_ownercheck(database, GetUserId()) ||
+		(IsA(statement, CreatedbStmt) && may_copy_as_template(database)))
+		xact_suspend_relay(database);
+}
+
+static bool
+ends_prepared_transaction(Node *statement)
+{
+	return IsA(statement, TransactionStmt) &&
+		   (((TransactionStmt *) statement)->kind ==
+				TRANS_STMT_COMMIT_PREPARED ||
+			((TransactionStmt *) statement)->kind ==
+				TRANS_STMT_ROLLBACK_PREPARED);
+}
+
+static void
+on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
+		   ProcessUtilityContext context, ParamListInfo parameters,
+		   QueryEnvironment *environment, DestReceiver *destination,
+		   QueryCompletion *completion)
+{
+	/* The statement may be freed by the time that it has run. */
+	bool ends_prepared = ends_prepared_transaction(planned->utilityStmt);
+
+	make_way_for(planned->utilityStmt);
+	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
+		planned, query, read_only_tree, context, parameters, environment,
+		destination, completion);
+
+	/* No callback fires for the prepared transaction itself. */
+	if (ends_prepared)
+		relay_notify_if_running(NEWS_JOURNAL | NEWS_CATALOG | NEWS_ENDING);
+}
+
+void
+ddl_hooks_init(void)
+{
+	previous_object_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+
+	if (process_shared_preload_libraries_in_progress)
+	{
+		previous_utility_hook = ProcessUtility_hook;
+		ProcessUtility_hook = on_utility;
+	}
+}

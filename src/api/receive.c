@@ -1,0 +1,242 @@
+/*-------------------------------------------------------------------------
+ *
+ * receive.c
+ *	  txn_receive, txn_ack, txn_nack, and decoding payloads.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "api/arguments.h"
+#include "api/rows.h"
+#include "convert.h"
+#include "xact/call.h"
+#include "xact/receiving.h"
+#include "xact/transaction.h"
+
+typedef struct Reception
+{
+	Rows rows;
+	SubscriptionDef subscription;
+} Reception;
+
+/* Adds a pulsar.message. */
+static void
+add_message(void *arg, const Received *received)
+{
+	Reception *reception = arg;
+	Rows *rows = &reception->rows;
+	const Message *message = &received->message;
+	ByteReader version = {received->schema_version};
+	char id[MESSAGE_ID_TEXT_SIZE];
+
+	message_id_format(&received->id, id);
+	row_begin(rows);
+	row_add_cstring(rows, id);
+	row_add_utf8(rows, bytes_from_string(reception->subscription.topic));
+	row_add_utf8(rows, message->key);
+	row_add_bytes(rows, message->payload);
+	row_add_properties(rows, message);
+	row_add_time(rows, received->id.publish_time);
+	row_add_time(rows, message->event_time);
+	row_add(rows, Int32GetDatum(received->attempt), false);
+	row_add(rows, UInt64GetDatum(reader_u64(&version)),
+			received->schema_version.len != sizeof(uint64));
+	row_add_utf8(rows, message->ordering_key);
+	row_add(rows, Int32GetDatum(received->id.partition),
+			received->id.partition == NOT_PARTITIONED);
+	row_add_cstring(rows, reception->subscription.name);
+	row_end(rows);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_receive);
+Datum
+pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
+{
+	Reception reception;
+	Request *request;
+	char *name;
+	int64 wait_us;
+	int64 lease_us;
+
+	require_writable("txn_receive()");
+	name = text_argument(fcinfo, 0, "subscription");
+	require_argument(fcinfo, 1, "max_messages");
+	if (PG_GETARG_INT32(1) < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_messages must be at least 1, not %d",
+							   PG_GETARG_INT32(1))));
+	wait_us = duration_argument(fcinfo, 2, "wait", 0);
+	lease_us = duration_argument(fcinfo, 3, "lease", 0);
+	refuse_correlation_id(fcinfo, 4);
+	if (!subscription_by_name(name, &reception.subscription))
+		raise_no_subscription(name);
+
+	request = request_create(REQUEST_RECEIVE,
+							 subscription_server(&reception.subscription),
+							 &reception.subscription);
+	request->max_messages = PG_GETARG_INT32(1);
+	request->wait_until = GetCurrentTimestamp() + wait_us;
+	request->lease_us = lease_us;
+
+	rows_begin(&reception.rows, fcinfo);
+	txn_receive_messages(request, add_message, &reception);
+	return (Datum) 0;
+}
+
+static void
+parse_id(Datum value, bool is_null, MessageId *id)
+{
+	if (is_null)
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("message id must not be null")));
+	if (!message_id_parse(bytes_of_varlena(value), id))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid message id \"%s\"",
+					excerpt(TextDatumGetCString(value))),
+			 errhint("Pass the id column of pulsar.txn_receive() unchanged.")));
+}
+
+static const Server *
+resolve_id(const MessageId *id, SubscriptionDef *def)
+{
+	char text[MESSAGE_ID_TEXT_SIZE];
+
+	if (subscription_by_id((const pg_uuid_t *) id->subscription, def) &&
+		!subscription_is_dropped(def))
+		return subscription_server(def);
+
+	message_id_format(id, text);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_UNDEFINED_OBJECT),
+		 errmsg("subscription of message \"%s\" does not exist", text),
+		 errdetail(
+			 "It was dropped or moved by seek(), or belongs to another database.")));
+}
+
+static int
+compare_partitions(const MessageId *a, const MessageId *b)
+{
+	int order =
+		memcmp(a->subscription, b->subscription, sizeof(a->subscription));
+
+	return order != 0
+			   ? order
+			   : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
+static int
+compare_ids(const void *left, const void *right)
+{
+	const MessageId *a = left;
+	const MessageId *b = right;
+	int order = compare_partitions(a, b);
+
+	if (order == 0)
+		order = position_compare(a->position, b->position);
+	return order != 0 ? order : (int) a->batch_index - (int) b->batch_index;
+}
+
+static Datum
+acknowledge(const Datum *texts, const bool *nulls, int n_ids)
+{
+	MessageId *ids = palloc(sizeof(MessageId) * n_ids);
+	int first = 0;
+
+	for (int i = 0; i < n_ids; i++)
+		parse_id(texts[i], nulls[i], &ids[i]);
+	qsort(ids, n_ids, sizeof(MessageId), compare_ids);
+
+	for (int next = 1; next <= n_ids; next++)
+	{
+		SubscriptionDef def;
+
+		if (next < n_ids && compare_partitions(&ids[first], &ids[next]) == 0)
+			continue;
+		(void) txn_add_acks(resolve_id(&ids[first], &def), &ids[first],
+							next - first);
+		first = next;
+	}
+	return uuid_result(txn_admit_operation());
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_ack);
+Datum
+pg_pulsar_txn_ack(PG_FUNCTION_ARGS)
+{
+	require_writable("txn_ack()");
+	refuse_correlation_id(fcinfo, 1);
+	return acknowledge(&PG_GETARG_DATUM(0), &PG_ARGISNULL(0), 1);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_ack_array);
+Datum
+pg_pulsar_txn_ack_array(PG_FUNCTION_ARGS)
+{
+	Datum *texts = NULL;
+	bool *nulls = NULL;
+	int n_ids = 0;
+
+	require_writable("txn_ack()");
+	refuse_correlation_id(fcinfo, 1);
+
+	/* NULL is what array_agg() makes of receiving nothing. */
+	if (!PG_ARGISNULL(0))
+		deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false,
+						  TYPALIGN_INT, &texts, &nulls, &n_ids);
+	return acknowledge(texts, nulls, n_ids);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_nack);
+Datum
+pg_pulsar_txn_nack(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	MessageId id;
+	Request *request;
+	int64 delay_us;
+
+	require_writable("txn_nack()");
+	parse_id(PG_GETARG_DATUM(0), PG_ARGISNULL(0), &id);
+	delay_us = duration_argument(fcinfo, 1, "delay", DEFAULT_DELAY);
+
+	request = request_create(REQUEST_NACK, resolve_id(&id, &def), &def);
+	request->message = id;
+	request->delay_us = delay_us;
+	txn_give_back(request);
+	PG_RETURN_VOID();
+}
+
+/* Raises PostgreSQL's usual errors for what is not UTF-8, or cannot be held. */
+static char *
+decode_payload(Datum payload)
+{
+	Bytes bytes = bytes_of_varlena(payload);
+	char *text =
+		pg_any_to_server((const char *) bytes.data, bytes.len, PG_UTF8);
+
+	return text == (const char *) bytes.data ? pnstrdup(text, bytes.len) : text;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_as_text);
+Datum
+pg_pulsar_as_text(PG_FUNCTION_ARGS)
+{
+	return CStringGetTextDatum(decode_payload(PG_GETARG_DATUM(0)));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_as_jsonb);
+Datum
+pg_pulsar_as_jsonb(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(
+		jsonb_in, CStringGetDatum(decode_payload(PG_GETARG_DATUM(0))));
+}

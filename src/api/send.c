@@ -1,0 +1,259 @@
+/*-------------------------------------------------------------------------
+ *
+ * send.c
+ *	  txn_send and txn_messages.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+
+#include "api/arguments.h"
+#include "api/rows.h"
+#include "compat.h"
+#include "convert.h"
+#include "settings.h"
+#include "store/record.h"
+#include "xact/transaction.h"
+
+enum
+{
+	ARG_TOPIC,
+	ARG_PAYLOAD,
+	ARG_KEY,
+	ARG_PROPERTIES,
+	ARG_ORDERING_KEY,
+	ARG_EVENT_TIME,
+	ARG_DELIVER_AT,
+	ARG_CORRELATION_ID,
+	ARG_SERVER
+};
+
+/* Every chunk of a message repeats these, so they must fit in a frame. */
+#define MAX_METADATA_SIZE (1024 * 1024)
+
+typedef Bytes (*PayloadEncoder)(Datum payload);
+
+static void
+check_message_size(int64 n_bytes)
+{
+	if (n_bytes > KB_TO_BYTES(pulsar_max_message_size_kb))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg(
+				 "message of %lld bytes exceeds pulsar.max_message_size (%dkB)",
+				 (long long) n_bytes, pulsar_max_message_size_kb),
+			 errhint(
+				 "Send a reference to the data instead, or raise the limit.")));
+}
+
+static Bytes
+encode_bytea(Datum payload)
+{
+	/* Refuse a huge value without reading it. */
+	check_message_size(toast_raw_datum_size(payload) - VARHDRSZ);
+	return bytes_of_varlena(payload);
+}
+
+static Bytes
+encode_text(Datum text)
+{
+	Bytes bytes = encode_bytea(text);
+
+	return utf8_from_server((const char *) bytes.data, bytes.len);
+}
+
+static Bytes
+encode_jsonb(Datum payload)
+{
+	Jsonb *jsonb = DatumGetJsonbP(payload);
+	StringInfoData text;
+
+	initStringInfo(&text);
+	(void) JsonbToCString(&text, &jsonb->root, VARSIZE(jsonb));
+	return utf8_from_server(text.data, text.len);
+}
+
+static Bytes
+optional_argument(FunctionCallInfo fcinfo, int n, PayloadEncoder encode)
+{
+	return PG_ARGISNULL(n) ? (Bytes){0} : encode(PG_GETARG_DATUM(n));
+}
+
+static uint64
+time_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	TimestampTz time;
+
+	if (PG_ARGISNULL(n))
+		return 0;
+
+	/* To Pulsar, 0 means that there is none. */
+	time = PG_GETARG_TIMESTAMPTZ(n);
+	if (TIMESTAMP_NOT_FINITE(time) || unix_ms_from_timestamp(time) <= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s is out of range: \"%s\"", name,
+						DatumGetCString(DirectFunctionCall1(
+							timestamptz_out, PG_GETARG_DATUM(n)))),
+				 errhint("Give a finite time after the start of 1970.")));
+	return unix_ms_from_timestamp(time);
+}
+
+static Bytes
+property_value(const JsonbValue *name, const JsonbValue *value)
+{
+	if (value->type == jbvString)
+		return utf8_from_server(value->val.string.val, value->val.string.len);
+	if (value->type == jbvBool)
+		return bytes_from_string(value->val.boolean ? "true" : "false");
+	if (value->type != jbvNumeric)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("property \"%s\" is not a scalar",
+							   excerpt(pnstrdup(name->val.string.val,
+												name->val.string.len))),
+						errhint("Cast the array or object to text.")));
+	return bytes_from_string(DatumGetCString(
+		DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric))));
+}
+
+/* A property that is JSON null is left out. */
+static void
+read_properties(Jsonb *jsonb, Message *message)
+{
+	JsonbIterator *iterator;
+	Property *properties;
+	JsonbValue name;
+	JsonbValue value;
+
+	if (!JB_ROOT_IS_OBJECT(jsonb))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("properties must be a JSON object, not %s",
+							   excerpt(JsonbToCString(NULL, &jsonb->root,
+													  VARSIZE(jsonb)))),
+						errhint("Build one with jsonb_build_object().")));
+
+	properties = palloc(sizeof(Property) * JB_ROOT_COUNT(jsonb));
+	message->properties = properties;
+	iterator = JsonbIteratorInit(&jsonb->root);
+	(void) JsonbIteratorNext(&iterator, &value, true);
+	while (JsonbIteratorNext(&iterator, &name, true) == WJB_KEY)
+	{
+		(void) JsonbIteratorNext(&iterator, &value, true);
+		if (value.type != jbvNull)
+			properties[message->n_properties++] = (Property){
+				utf8_from_server(name.val.string.val, name.val.string.len),
+				property_value(&name, &value)};
+	}
+}
+
+static void
+check_sizes(const Message *message)
+{
+	size_t metadata = message->key.len + message->ordering_key.len;
+
+	for (size_t i = 0; i < message->n_properties; i++)
+		metadata +=
+			message->properties[i].name.len + message->properties[i].value.len;
+	check_message_size(metadata + message->payload.len);
+
+	metadata = record_size(message) - message->payload.len;
+	if (metadata > MAX_METADATA_SIZE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("keys and properties of %zu bytes exceed the limit of %d",
+					metadata, MAX_METADATA_SIZE),
+			 errhint("Put large values in the payload.")));
+}
+
+static Datum
+send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload)
+{
+	const Server *server;
+	char topic[TOPIC_NAME_SIZE];
+	Message message = {0};
+
+	require_writable("txn_send()");
+	refuse_correlation_id(fcinfo, ARG_CORRELATION_ID);
+	server = server_argument(fcinfo, ARG_SERVER);
+	topic_argument(fcinfo, ARG_TOPIC, server, topic);
+
+	message.payload = optional_argument(fcinfo, ARG_PAYLOAD, encode_payload);
+	message.key = optional_argument(fcinfo, ARG_KEY, encode_text);
+	message.ordering_key =
+		optional_argument(fcinfo, ARG_ORDERING_KEY, encode_text);
+	message.event_time = time_argument(fcinfo, ARG_EVENT_TIME, "event_time");
+	message.deliver_at = time_argument(fcinfo, ARG_DELIVER_AT, "deliver_at");
+	if (!PG_ARGISNULL(ARG_PROPERTIES))
+		read_properties(PG_GETARG_JSONB_P(ARG_PROPERTIES), &message);
+	check_sizes(&message);
+
+	return uuid_result(txn_add_send(server, topic, &message));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_text);
+Datum
+pg_pulsar_txn_send_text(PG_FUNCTION_ARGS)
+{
+	return send_message(fcinfo, encode_text);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_json);
+Datum
+pg_pulsar_txn_send_json(PG_FUNCTION_ARGS)
+{
+	return send_message(fcinfo, encode_text);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_bytea);
+Datum
+pg_pulsar_txn_send_bytea(PG_FUNCTION_ARGS)
+{
+	return send_message(fcinfo, encode_bytea);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_jsonb);
+Datum
+pg_pulsar_txn_send_jsonb(PG_FUNCTION_ARGS)
+{
+	return send_message(fcinfo, encode_jsonb);
+}
+
+typedef struct Listing
+{
+	Rows rows;
+	const char *server;
+} Listing;
+
+static void
+list_sends(void *arg, List *topics, Bytes sends)
+{
+	Listing *listing = arg;
+
+	rows_add_sends(&listing->rows, listing->server, topics, sends);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_messages);
+Datum
+pg_pulsar_txn_messages(PG_FUNCTION_ARGS)
+{
+	Listing listing;
+
+	require_preload();
+	rows_begin(&listing.rows, fcinfo);
+	foreach_outbox_number(i)
+	{
+		Oid server = outbox_server_oid(txn_outbox(i));
+
+		server_check_usage(server);
+		listing.server = GetForeignServer(server)->servername;
+		outbox_visit_sends(txn_outbox(i), list_sends, &listing);
+	}
+	return (Datum) 0;
+}

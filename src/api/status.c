@@ -1,0 +1,81 @@
+/*-------------------------------------------------------------------------
+ *
+ * status.c
+ *	  What the view pulsar.status shows beyond the tables.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "ipc/relays.h"
+#include "ipc/reports.h"
+#include "store/server.h"
+
+static bool
+may_see(Oid server)
+{
+	return SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(server)) &&
+		   (has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
+			server_aclcheck(server, GetUserId(), ACL_USAGE) == ACLCHECK_OK);
+}
+
+/* The relay's own report, corrected by what it may not have heard yet. */
+static void
+read_report(Oid oid, ServerReport *report)
+{
+	Server server;
+	Failure problem;
+
+	if (!server_read(oid, &server, &problem))
+	{
+		memset(report, 0, sizeof(ServerReport));
+		report->state = SERVER_IS_WAITING;
+		failure_set(
+			&report->last_error, ERRCODE_HANDLER_CLOSED,
+			"the server was restored without its data, and starts on first use");
+		return;
+	}
+
+	(void) server_report_read(&server.id, report);
+	if (server_intended_state(&server) != SERVER_IS_RUNNING)
+		report->state = server_intended_state(&server);
+	else if (RecoveryInProgress())
+	{
+		report->state = SERVER_IS_WAITING;
+		failure_set(&report->last_error, ERRCODE_HANDLER_CLOSED,
+					"a standby delivers nothing until it is promoted");
+	}
+	else if (!relay_is_running() || report->state > SERVER_IS_WAITING)
+		report->state = SERVER_IS_CONNECTING;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_relay_status);
+Datum
+pg_pulsar_relay_status(PG_FUNCTION_ARGS)
+{
+	ServerReport report;
+	TupleDesc descriptor;
+	Datum values[5];
+	bool nulls[5] = {0};
+
+	require_preload();
+	if (!may_see(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+
+	read_report(PG_GETARG_OID(0), &report);
+	values[0] = CStringGetTextDatum(server_state_name(report.state));
+	values[1] = CStringGetTextDatum(report.last_error.message);
+	nulls[1] = report.last_error.sqlstate == 0;
+	values[2] = Int64GetDatum(report.deliveries);
+	values[3] = Int64GetDatum(report.redos);
+	values[4] = Int64GetDatum(report.suppressed_redeliveries);
+	return HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls));
+}

@@ -1,0 +1,231 @@
+/*-------------------------------------------------------------------------
+ *
+ * subscription.c
+ *	  create_subscription and drop_subscription.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+
+#include "api/arguments.h"
+#include "compat.h"
+#include "convert.h"
+#include "ipc/relays.h"
+#include "settings.h"
+#include "xact/call.h"
+#include "xact/callbacks.h"
+
+enum
+{
+	ARG_NAME,
+	ARG_TOPIC,
+	ARG_TYPE,
+	ARG_START,
+	ARG_MAX_ATTEMPTS,
+	ARG_RETRY_DELAY,
+	ARG_BROKER_NAME,
+	ARG_WAIT,
+	ARG_SERVER
+};
+
+static void
+copy_name(char destination[SUBSCRIPTION_NAME_SIZE], const char *name,
+		  const char *argument)
+{
+	size_t len = strlen(name);
+	bool has_control = false;
+
+	for (size_t i = 0; i < len; i++)
+		has_control |= (unsigned char) name[i] < ' ';
+	if (len == 0 || len >= SUBSCRIPTION_NAME_SIZE || has_control)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid %s \"%s\"", argument, excerpt(name)),
+				 errhint("Use 1 to %d bytes, without control characters.",
+						 SUBSCRIPTION_NAME_SIZE - 1)));
+	memcpy(destination, name, len + 1);
+}
+
+static void
+read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
+{
+	char *type = text_argument(fcinfo, ARG_TYPE, "type");
+	char *start = text_argument(fcinfo, ARG_START, "start");
+
+	if (!subscription_type_parse(type, &def->type))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid subscription type \"%s\"", excerpt(type)),
+			 errhint(
+				 "Valid types are \"key_shared\", \"shared\", \"failover\" and \"exclusive\".")));
+
+	def->from_earliest = pg_strcasecmp(start, "earliest") == 0;
+	if (!def->from_earliest && pg_strcasecmp(start, "latest") != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid subscription start \"%s\"", excerpt(start)),
+				 errhint("Valid starts are \"earliest\" and \"latest\".")));
+
+	if (!PG_ARGISNULL(ARG_MAX_ATTEMPTS) &&
+		PG_GETARG_INT32(ARG_MAX_ATTEMPTS) < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_attempts must be at least 1, not %d",
+							   PG_GETARG_INT32(ARG_MAX_ATTEMPTS))));
+	if (!PG_ARGISNULL(ARG_MAX_ATTEMPTS))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("max_attempts is not supported"),
+			 errhint(
+				 "Check each message's attempt column, and acknowledge those that you give up on.")));
+
+	def->retry_delay_ms = duration_argument(fcinfo, ARG_RETRY_DELAY,
+											"retry_delay", USECS_PER_SEC) /
+						  1000;
+}
+
+/* Calling again may change the settings, but not what is subscribed to. */
+static void
+check_same_subscription(const SubscriptionDef *existing,
+						const SubscriptionDef *wanted)
+{
+	check_subscription_owner(existing);
+	if (!subscriptions_coincide(existing, wanted))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DUPLICATE_OBJECT),
+			 errmsg(
+				 "subscription \"%s\" already exists with another topic, broker name or server",
+				 existing->name),
+			 errdetail(
+				 "It is \"%s\" on topic \"%s\".",
+				 cstring_from_utf8(bytes_from_string(existing->broker_name)),
+				 cstring_from_utf8(bytes_from_string(existing->topic))),
+			 errhint("Drop it first, or choose another name.")));
+}
+
+/*
+ * Give a new subscription its id: that of a dropped one which the broker still
+ * has, or a fresh one.  Returns true if an old one is yet to be unsubscribed.
+ */
+static bool
+choose_identity(SubscriptionDef *def)
+{
+	bool must_unsubscribe_first = false;
+	ListCell *cell;
+
+	uuid_generate_ordered(&def->id);
+	namestrcpy(&def->owner, GetUserNameFromId(GetUserId(), false));
+
+	foreach(cell, subscription_list(&def->server))
+	{
+		SubscriptionDef *other = lfirst(cell);
+
+		if (!subscriptions_coincide(other, def))
+			continue;
+
+		/* With an inbox each, the two could both apply one message. */
+		if (!subscription_is_dropped(other))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg(
+					 "subscription \"%s\" already has this topic and broker name",
+					 other->name),
+				 errhint(
+					 "Receive from that subscription, or choose another broker_name.")));
+		if (other->unsubscribe)
+			must_unsubscribe_first = true;
+		else
+			def->id = other->id;
+	}
+	return must_unsubscribe_first;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_create_subscription);
+Datum
+pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def = {0};
+	SubscriptionDef existing;
+	const Server *server;
+	bool wait;
+
+	require_writable("create_subscription()");
+	copy_name(def.name, text_argument(fcinfo, ARG_NAME, "name"),
+			  "subscription name");
+	copy_name(def.broker_name,
+			  utf8_from_cstring(
+				  PG_ARGISNULL(ARG_BROKER_NAME)
+					  ? def.name
+					  : text_argument(fcinfo, ARG_BROKER_NAME, "broker_name")),
+			  "broker name");
+	read_settings(fcinfo, &def);
+	wait = bool_argument(fcinfo, ARG_WAIT, "wait");
+	server = server_argument(fcinfo, ARG_SERVER);
+	topic_argument(fcinfo, ARG_TOPIC, server, def.topic);
+	def.server = server->id;
+
+	subscription_lock_name(def.name);
+	(void) subscription_lock(&def, true);
+	if (subscription_by_name(def.name, &existing))
+	{
+		check_same_subscription(&existing, &def);
+		def.id = existing.id;
+		def.owner = existing.owner;
+		def.must_seek = existing.must_seek;
+		def.seek_to = existing.seek_to;
+	}
+	else if (choose_identity(&def))
+	{
+		/*
+		 * The relay can unsubscribe a dropped one while we wait, but not one
+		 * whose dropping is ours and uncommitted.
+		 */
+		wait = wait && !xact_will_post(NEWS_UNSUBSCRIBE);
+	}
+	subscription_write(&def);
+	xact_post_at_commit(NEWS_CATALOG);
+
+	if (wait)
+		(void) relay_call(
+			request_create(REQUEST_SUBSCRIBE, server, &def),
+			GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms),
+			ERRCODE_OPERATION_TIMEOUT, "the subscription to open");
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_drop_subscription);
+Datum
+pg_pulsar_drop_subscription(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	char *name;
+	bool unsubscribe;
+	bool if_exists;
+
+	require_writable("drop_subscription()");
+	name = text_argument(fcinfo, 0, "name");
+	unsubscribe = bool_argument(fcinfo, 1, "unsubscribe");
+	if_exists = bool_argument(fcinfo, 2, "if_exists");
+
+	if (!subscription_lock_by_name(name, &def, check_subscription_owner))
+	{
+		if (!if_exists)
+			raise_no_subscription(name);
+		ereport(NOTICE, (errmsg("subscription \"%s\" does not exist, skipping",
+								excerpt(name))));
+		PG_RETURN_VOID();
+	}
+
+	def.name[0] = '\0';
+	def.unsubscribe = unsubscribe;
+	def.must_seek = false;
+	subscription_write(&def);
+	xact_post_at_commit(NEWS_CATALOG | (unsubscribe ? NEWS_UNSUBSCRIBE : 0));
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,123 @@
+/*-------------------------------------------------------------------------
+ *
+ * transaction.c
+ *	  txn_begin, txn_commit, txn_abort, txn_wait and txn_status.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "tcop/pquery.h"
+#include "utils/builtins.h"
+
+#include "api/arguments.h"
+#include "compat.h"
+#include "convert.h"
+#include "store/outcome.h"
+#include "xact/call.h"
+#include "xact/transaction.h"
+#include "xact/wait.h"
+
+/* Whether this call is the whole statement, and that the whole transaction. */
+static bool
+is_lone_call(FunctionCallInfo fcinfo)
+{
+	Plan *plan;
+
+	if (IsTransactionBlock() || ActivePortal == NULL ||
+		ActivePortal->queryDesc == NULL)
+		return false;
+	plan = ActivePortal->queryDesc->plannedstmt->planTree;
+	return IsA(plan, Result) && outerPlan(plan) == NULL &&
+		   list_length(plan->targetlist) == 1 &&
+		   (Node *) linitial_node(TargetEntry, plan->targetlist)->expr ==
+			   fcinfo->flinfo->fn_expr;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_begin);
+Datum
+pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
+{
+	int64 lifetime_us;
+	TimestampTz deadline;
+	const Server *server;
+
+	require_writable("txn_begin()");
+	refuse_correlation_id(fcinfo, 0);
+	lifetime_us = duration_argument(fcinfo, 1, "lifetime", 0);
+	if (lifetime_us == 0 && !PG_ARGISNULL(1))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("lifetime must be greater than zero"),
+			 errhint("Leave it out for a transaction that never expires.")));
+	deadline = GetCurrentTimestamp() + timeout_argument(fcinfo, 2);
+	server = server_argument(fcinfo, 3);
+
+	if (is_lone_call(fcinfo))
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_NO_ACTIVE_SQL_TRANSACTION),
+			 errmsg(
+				 "txn_begin() outside a transaction block ends with its statement"),
+			 errhint("Run BEGIN first, or pass a correlation id.")));
+
+	/* Opening it again asks nothing more of the broker. */
+	if (txn_state()->phase == TXN_NONE)
+		(void) relay_call(request_create(REQUEST_PROBE, server, NULL), deadline,
+						  ERRCODE_NEW_TRANSACTION_TIMEOUT,
+						  "a transaction coordinator");
+	return uuid_result(txn_open(lifetime_us));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_commit);
+Datum
+pg_pulsar_txn_commit(PG_FUNCTION_ARGS)
+{
+	bool wait;
+
+	require_preload();
+	refuse_correlation_id(fcinfo, 0);
+	wait = bool_argument(fcinfo, 1, "wait");
+	return uuid_result(txn_seal(wait, timeout_argument(fcinfo, 2)));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_abort);
+Datum
+pg_pulsar_txn_abort(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	refuse_correlation_id(fcinfo, 0);
+	return uuid_result(txn_drop_operations());
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_wait);
+Datum
+pg_pulsar_txn_wait(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	PreventCommandDuringRecovery("txn_wait()");
+	require_argument(fcinfo, 0, "id");
+	await_delivery(PG_GETARG_UUID_P(0), timeout_argument(fcinfo, 1));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_status);
+Datum
+pg_pulsar_txn_status(PG_FUNCTION_ARGS)
+{
+	static const char *const phase_names[] = {[TXN_NONE] = "not_found",
+											  [TXN_OPEN] = "open",
+											  [TXN_SEALED] = "sealed",
+											  [TXN_ABORTED] = "aborted"};
+	const TxnState *own = txn_state();
+	Failure obstacle;
+
+	require_preload();
+	if (PG_ARGISNULL(0) ||
+		(own->phase != TXN_NONE && uuid_equal(PG_GETARG_UUID_P(0), &own->id)))
+		return CStringGetTextDatum(phase_names[own->phase]);
+	return CStringGetTextDatum(
+		outcome_name(outcome_of(PG_GETARG_UUID_P(0), &obstacle)));
+}

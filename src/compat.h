@@ -1,0 +1,82 @@
+/*-------------------------------------------------------------------------
+ *
+ * compat.h
+ *	  All that differs between the supported versions of PostgreSQL.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef PG_PULSAR_COMPAT_H
+#define PG_PULSAR_COMPAT_H
+
+#include "access/xlog.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_foreign_server.h"
+#include "miscadmin.h"
+#include "postmaster/autovacuum.h"
+#include "replication/walsender.h"
+#include "storage/latch.h"
+#include "storage/proc.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM < 140000
+#error "pg_pulsar needs PostgreSQL 14 or later"
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define flushed_lsn() GetFlushRecPtr()
+#define current_timeline() ThisTimeLineID
+#define shm_mq_send_now(handle, len, data, nowait)                             \
+	shm_mq_send(handle, len, data, nowait)
+/* MaxBackends is not yet set when libraries ask for shared memory. */
+#define max_sessions()                                                         \
+	(MaxConnections + autovacuum_max_workers + 1 + max_worker_processes +      \
+	 max_wal_senders)
+#define request_shared_memory_with(function) function()
+#define chain_shared_memory_request() ((void) 0)
+#define DECLARE_SHARED_MEMORY_REQUEST_HOOK extern int no_such_variable
+#else
+#define flushed_lsn() GetFlushRecPtr(NULL)
+#define current_timeline() GetWALInsertionTimeLine()
+#define shm_mq_send_now(handle, len, data, nowait)                             \
+	shm_mq_send(handle, len, data, nowait, true)
+#define max_sessions() MaxBackends
+#define request_shared_memory_with(function)                                   \
+	(previous_request_hook = shmem_request_hook,                               \
+	 shmem_request_hook = (function))
+#define chain_shared_memory_request()                                          \
+	(previous_request_hook ? previous_request_hook() : (void) 0)
+#define DECLARE_SHARED_MEMORY_REQUEST_HOOK                                     \
+	static shmem_request_hook_type previous_request_hook
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define server_aclcheck(server, role, mode)                                    \
+	pg_foreign_server_aclcheck(server, role, mode)
+#define server_ownercheck(server, role)                                        \
+	pg_foreign_server_ownercheck(server, role)
+#define database_ownercheck(database, role)                                    \
+	pg_database_ownercheck(database, role)
+#else
+#include "varatt.h"
+#define server_aclcheck(server, role, mode)                                    \
+	object_aclcheck(ForeignServerRelationId, server, role, mode)
+#define server_ownercheck(server, role)                                        \
+	object_ownercheck(ForeignServerRelationId, server, role)
+#define database_ownercheck(database, role)                                    \
+	object_ownercheck(DatabaseRelationId, database, role)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define MyProcNumber (MyProc->pgprocno)
+#define create_lasting_wait_set(size) CreateWaitEventSet(TopMemoryContext, size)
+#define named_wait_event(name) PG_WAIT_EXTENSION
+#else
+#define create_lasting_wait_set(size) CreateWaitEventSet(NULL, size)
+#define named_wait_event(name) WaitEventExtensionNew(name)
+#endif
+
+#endif /* PG_PULSAR_COMPAT_H */

@@ -1,0 +1,170 @@
+/*-------------------------------------------------------------------------
+ *
+ * convert.c
+ *	  Between PostgreSQL's values and Pulsar's: text, times and ids.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "convert.h"
+
+#define UNIX_EPOCH_OFFSET_MS                                                   \
+	((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * 1000)
+#define UUID_TIME_BYTES 6
+
+Bytes
+utf8_from_server(const char *text, int len)
+{
+	const char *converted = pg_server_to_any(text, len, PG_UTF8);
+
+	return (Bytes){(const uint8_t *) converted,
+				   converted == text ? len : strlen(converted)};
+}
+
+const char *
+utf8_from_cstring(const char *text)
+{
+	return pg_server_to_any(text, strlen(text), PG_UTF8);
+}
+
+/* Append as much as the database's encoding can hold; return how much. */
+static int
+append_convertible(StringInfo text, const char *utf8, int len)
+{
+	int encoding = GetDatabaseEncoding();
+	Oid conversion = InvalidOid;
+	int room;
+
+	len = pg_encoding_verifymbstr(PG_UTF8, utf8, len);
+	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII)
+	{
+		appendBinaryStringInfo(text, utf8, len);
+		return len;
+	}
+
+	conversion = FindDefaultConversionProc(PG_UTF8, encoding);
+	if (len == 0 || !OidIsValid(conversion))
+		return 0;
+	room = len * MAX_CONVERSION_GROWTH + 1;
+	enlargeStringInfo(text, room);
+	len = pg_do_encoding_conversion_buf(
+		conversion, PG_UTF8, encoding, (unsigned char *) utf8, len,
+		(unsigned char *) text->data + text->len, room, true);
+	text->len += strlen(text->data + text->len);
+	return len;
+}
+
+char *
+cstring_from_utf8(Bytes utf8)
+{
+	const char *next = (const char *) utf8.data;
+	size_t left = utf8.len;
+	StringInfoData text;
+
+	if (GetDatabaseEncoding() == PG_UTF8 &&
+		pg_verify_mbstr(PG_UTF8, next, left, true))
+		return pnstrdup(next, left);
+
+	initStringInfo(&text);
+	while (left > 0)
+	{
+		/* In short stretches, lest many escapes take quadratic time. */
+		int done = append_convertible(&text, next, Min(left, 256));
+
+		if (done == 0)
+		{
+			appendStringInfo(&text, "\\x%02x", (unsigned char) *next);
+			done = 1;
+		}
+		next += done;
+		left -= done;
+	}
+	return text.data;
+}
+
+Bytes
+bytes_of_varlena(Datum datum)
+{
+	struct varlena *value = PG_DETOAST_DATUM_PACKED(datum);
+
+	return (Bytes){(const uint8_t *) VARDATA_ANY(value),
+				   VARSIZE_ANY_EXHDR(value)};
+}
+
+Datum
+varlena_from_bytes(Bytes bytes)
+{
+	return PointerGetDatum(cstring_to_text_with_len(
+		bytes.data ? (const char *) bytes.data : "", bytes.len));
+}
+
+int64
+unix_ms_from_timestamp(TimestampTz timestamp)
+{
+	/* Round down on both sides of PostgreSQL's epoch. */
+	return timestamp / 1000 - (timestamp % 1000 < 0) + UNIX_EPOCH_OFFSET_MS;
+}
+
+TimestampTz
+timestamp_from_unix_ms(uint64 ms)
+{
+	if (ms >= (uint64) unix_ms_from_timestamp(END_TIMESTAMP))
+		return DT_NOEND;
+	return MS_TO_USECS((int64) ms - UNIX_EPOCH_OFFSET_MS);
+}
+
+pg_uuid_t
+uuid_lowest_at(int64 unix_ms)
+{
+	pg_uuid_t uuid = {{0}};
+
+	unix_ms = Max(unix_ms, 0);
+	for (int i = UUID_TIME_BYTES - 1; i >= 0; i--, unix_ms >>= 8)
+		uuid.data[i] = unix_ms & 0xFF;
+	return uuid;
+}
+
+int64
+uuid_unix_ms(const pg_uuid_t *uuid)
+{
+	int64 unix_ms = 0;
+
+	for (int i = 0; i < UUID_TIME_BYTES; i++)
+		unix_ms = unix_ms << 8 | uuid->data[i];
+	return unix_ms;
+}
+
+void
+uuid_generate_ordered(pg_uuid_t *uuid)
+{
+	*uuid = uuid_lowest_at(unix_ms_from_timestamp(GetCurrentTimestamp()));
+	if (!pg_strong_random(uuid->data + UUID_TIME_BYTES,
+						  UUID_LEN - UUID_TIME_BYTES))
+		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
+						errmsg("could not generate random values")));
+	uuid->data[6] = (uuid->data[6] & 0x0F) | 0x70; /* version */
+	uuid->data[8] = (uuid->data[8] & 0x3F) | 0x80; /* variant */
+}
+
+/* Unlike uuid_out, this allocates nothing. */
+char *
+uuid_format(const pg_uuid_t *uuid, char text[UUID_TEXT_SIZE])
+{
+	char *next = text;
+
+	for (int i = 0; i < UUID_LEN; i++)
+	{
+		if (i == 4 || i == 6 || i == 8 || i == 10)
+			*next++ = '-';
+		next += hex_encode((const char *) &uuid->data[i], 1, next);
+	}
+	*next = '\0';
+	return text;
+}

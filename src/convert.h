@@ -1,0 +1,50 @@
+/*-------------------------------------------------------------------------
+ *
+ * convert.h
+ *	  Between PostgreSQL's values and Pulsar's: text, times and ids.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef PG_PULSAR_CONVERT_H
+#define PG_PULSAR_CONVERT_H
+
+#include "utils/timestamp.h"
+#include "utils/uuid.h"
+
+#include "wire/bytes.h"
+
+#define MS_TO_USECS(ms) ((int64) (ms) *1000)
+#define SECS_TO_USECS(s) ((int64) (s) *USECS_PER_SEC)
+
+/* The result may point into the argument. */
+extern Bytes utf8_from_server(const char *text, int len);
+extern const char *utf8_from_cstring(const char *text);
+
+/*
+ * Never fails on its input: a byte that the database's encoding cannot hold
+ * is written as \xNN.
+ */
+extern char *cstring_from_utf8(Bytes utf8);
+
+extern Bytes bytes_of_varlena(Datum datum);
+extern Datum varlena_from_bytes(Bytes bytes);
+
+extern int64 unix_ms_from_timestamp(TimestampTz timestamp);
+/* A time beyond PostgreSQL's range becomes infinity. */
+extern TimestampTz timestamp_from_unix_ms(uint64 ms);
+
+/* A version 7 UUID: Unix milliseconds, then random bits. */
+extern void uuid_generate_ordered(pg_uuid_t *uuid);
+extern int64 uuid_unix_ms(const pg_uuid_t *uuid);
+extern pg_uuid_t uuid_lowest_at(int64 unix_ms);
+
+#define UUID_TEXT_SIZE 37
+extern char *uuid_format(const pg_uuid_t *uuid, char text[UUID_TEXT_SIZE]);
+
+static inline bool
+uuid_equal(const pg_uuid_t *a, const pg_uuid_t *b)
+{
+	return memcmp(a, b, UUID_LEN) == 0;
+}
+
+#endif /* PG_PULSAR_CONVERT_H */

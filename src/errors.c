@@ -1,0 +1,71 @@
+/*-------------------------------------------------------------------------
+ *
+ * errors.c
+ *	  Errors that travel between processes.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+
+#include "errors.h"
+
+/*
+ * A broker's words can be any bytes, and truncation can split a character.
+ * Neither may forge a log line or break the conversion to a client's encoding.
+ */
+static void
+make_printable(char *text)
+{
+	char *end = text + strlen(text);
+
+	while (text < end)
+	{
+		int len =
+			pg_encoding_verifymbchar(GetDatabaseEncoding(), text, end - text);
+
+		if (len <= 0 || (unsigned char) *text < ' ')
+			*text++ = '?';
+		else
+			text += len;
+	}
+}
+
+void
+failure_set(Failure *failure, int sqlstate, const char *format, ...)
+{
+	va_list arguments;
+
+	memset(failure, 0, sizeof(Failure));
+	failure->sqlstate = sqlstate;
+	va_start(arguments, format);
+	vsnprintf(failure->message, sizeof(failure->message), format, arguments);
+	va_end(arguments);
+	make_printable(failure->message);
+}
+
+void
+failure_set_detail(Failure *failure, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(failure->detail, sizeof(failure->detail), format, arguments);
+	va_end(arguments);
+	make_printable(failure->detail);
+}
+
+void
+failure_set_hint(Failure *failure, const char *hint)
+{
+	strlcpy(failure->hint, hint, sizeof(failure->hint));
+}
+
+void
+failure_report(int elevel, const Failure *failure)
+{
+	ereport(elevel, (errcode(failure->sqlstate), errmsg("%s", failure->message),
+					 failure->detail[0] ? errdetail("%s", failure->detail) : 0,
+					 failure->hint[0] ? errhint("%s", failure->hint) : 0));
+}

@@ -1,0 +1,54 @@
+/*-------------------------------------------------------------------------
+ *
+ * errors.h
+ *	  The extension's SQLSTATEs, and errors that travel between processes.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef PG_PULSAR_ERRORS_H
+#define PG_PULSAR_ERRORS_H
+
+#define PULSAR_SQLSTATE(n)                                                     \
+	MAKE_SQLSTATE('P', 'S', '0' + (n) / 100, '0' + (n) / 10 % 10,              \
+				  '0' + (n) % 10)
+
+#define ERRCODE_NEW_TRANSACTION_TIMEOUT PULSAR_SQLSTATE(1)
+#define ERRCODE_INVALID_TXN_STATUS PULSAR_SQLSTATE(2)
+#define ERRCODE_TRANSACTION_CONFLICT PULSAR_SQLSTATE(3)
+#define ERRCODE_TRANSACTION_NOT_FOUND PULSAR_SQLSTATE(4)
+#define ERRCODE_END_TRANSACTION_TIMEOUT PULSAR_SQLSTATE(5)
+#define ERRCODE_NOT_ALLOWED PULSAR_SQLSTATE(6)
+#define ERRCODE_HANDLER_CLOSED PULSAR_SQLSTATE(7)
+#define ERRCODE_OPERATION_TIMEOUT PULSAR_SQLSTATE(8)
+#define ERRCODE_BACKLOG_FULL PULSAR_SQLSTATE(9)
+
+/* PS1nn is Pulsar's ServerError nn. */
+#define ERRCODE_FROM_BROKER(error)                                             \
+	PULSAR_SQLSTATE(100 + ((unsigned) (error) < 100 ? (int) (error) : 0))
+
+#define FAILURE_TEXT_SIZE 640
+
+/*
+ * An error as plain data, so that it can be made where ereport is forbidden
+ * and be copied through shared memory.  The texts are valid in the database's
+ * encoding.
+ */
+typedef struct Failure
+{
+	int sqlstate;	/* 0 if nothing failed */
+	bool transient; /* trying again soon may help */
+	char message[FAILURE_TEXT_SIZE];
+	char detail[FAILURE_TEXT_SIZE];
+	char hint[FAILURE_TEXT_SIZE / 4];
+} Failure;
+
+/* These never raise an error, and take any bytes in their arguments. */
+extern void failure_set(Failure *failure, int sqlstate, const char *format, ...)
+	pg_attribute_printf(3, 4);
+extern void failure_set_detail(Failure *failure, const char *format, ...)
+	pg_attribute_printf(2, 3);
+extern void failure_set_hint(Failure *failure, const char *hint);
+
+extern void failure_report(int elevel, const Failure *failure);
+
+#endif /* PG_PULSAR_ERRORS_H */

@@ -1,0 +1,190 @@
+/*-------------------------------------------------------------------------
+ *
+ * channel.c
+ *	  Requests from a session to its database's relay, and their responses.
+ *
+ * A session opens a channel on first need: a dynamic shared memory segment
+ * with a queue each way, whose handle it leaves in its slot for the relay.
+ * One request is under way at a time.  A session that stops waiting, for
+ * whatever reason, closes the channel: that is how the relay learns to drop
+ * the request, and it keeps a late response from passing for the next one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "ipc/channel.h"
+#include "ipc/relays.h"
+
+#define REQUEST_QUEUE_SIZE (32 * 1024)
+#define RESPONSE_QUEUE_SIZE (128 * 1024)
+
+static Channel my_channel;
+
+static shm_mq *
+request_queue(dsm_segment *segment)
+{
+	return dsm_segment_address(segment);
+}
+
+static shm_mq *
+response_queue(dsm_segment *segment)
+{
+	return (shm_mq *) ((char *) dsm_segment_address(segment) +
+					   REQUEST_QUEUE_SIZE);
+}
+
+static void
+attach_queues(Channel *channel)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	channel->requests =
+		shm_mq_attach(request_queue(channel->segment), channel->segment, NULL);
+	channel->responses =
+		shm_mq_attach(response_queue(channel->segment), channel->segment, NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+channel_close(Channel *channel)
+{
+	if (channel->requests != NULL)
+		shm_mq_detach(channel->requests);
+	if (channel->responses != NULL)
+		shm_mq_detach(channel->responses);
+	if (channel->segment != NULL)
+		dsm_detach(channel->segment);
+	memset(channel, 0, sizeof(Channel));
+}
+
+/* Handles can be reused, so one must not stay on offer past its segment. */
+static void
+withdraw_offer(dsm_segment *segment, Datum unused)
+{
+	SessionSlot *session = my_session();
+
+	SpinLockAcquire(&session->mutex);
+	session->channel = DSM_HANDLE_INVALID;
+	SpinLockRelease(&session->mutex);
+}
+
+static void
+open_my_channel(void)
+{
+	SessionSlot *session = my_session();
+	dsm_segment *segment =
+		dsm_create(REQUEST_QUEUE_SIZE + RESPONSE_QUEUE_SIZE, 0);
+
+	dsm_pin_mapping(segment);
+	my_channel.segment = segment;
+	on_dsm_detach(segment, withdraw_offer, 0);
+	shm_mq_set_sender(shm_mq_create(request_queue(segment), REQUEST_QUEUE_SIZE),
+					  MyProc);
+	shm_mq_set_receiver(
+		shm_mq_create(response_queue(segment), RESPONSE_QUEUE_SIZE), MyProc);
+	attach_queues(&my_channel);
+
+	SpinLockAcquire(&session->mutex);
+	session->channel = dsm_segment_handle(segment);
+	SpinLockRelease(&session->mutex);
+	relay_notify(NEWS_CHANNEL);
+}
+
+bool
+channel_accept(int session_number, Channel *channel)
+{
+	SessionSlot *session = &pulsar_shared->sessions[session_number];
+	dsm_handle handle = DSM_HANDLE_INVALID;
+
+	SpinLockAcquire(&session->mutex);
+	if (session->database == MyDatabaseId)
+	{
+		handle = session->channel;
+		session->channel = DSM_HANDLE_INVALID;
+	}
+	SpinLockRelease(&session->mutex);
+
+	if (handle == DSM_HANDLE_INVALID ||
+		(channel->segment = dsm_attach(handle)) == NULL)
+		return false;
+
+	dsm_pin_mapping(channel->segment);
+	shm_mq_set_receiver(request_queue(channel->segment), MyProc);
+	shm_mq_set_sender(response_queue(channel->segment), MyProc);
+	attach_queues(channel);
+	return true;
+}
+
+void
+session_nap_until(TimestampTz deadline)
+{
+	long ms =
+		deadline == DT_NOEND
+			? PG_INT32_MAX
+			: TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 Min(ms, PG_INT32_MAX), named_wait_event("PulsarRelay"));
+	ResetLatch(MyLatch);
+}
+
+void
+session_sleep_until(TimestampTz deadline)
+{
+	CHECK_FOR_INTERRUPTS();
+	session_nap_until(deadline);
+	CHECK_FOR_INTERRUPTS();
+}
+
+static bool
+exchange(Bytes request, TimestampTz deadline, Bytes *response)
+{
+	bool sent = false;
+
+	if (my_channel.segment == NULL)
+		open_my_channel();
+
+	for (;;)
+	{
+		shm_mq_result result;
+
+		if (sent)
+			result = shm_mq_receive(my_channel.responses, &response->len,
+									(void **) &response->data, true);
+		else
+			result = shm_mq_send_now(my_channel.requests, request.len,
+									 request.data, true);
+
+		if (result == SHM_MQ_SUCCESS && sent)
+			return true;
+		else if (result == SHM_MQ_SUCCESS)
+			sent = true;
+		else if (result == SHM_MQ_DETACHED || GetCurrentTimestamp() >= deadline)
+			return false;
+		else
+			session_sleep_until(deadline);
+	}
+}
+
+bool
+channel_call(Bytes request, TimestampTz deadline, Bytes *response)
+{
+	volatile bool answered = false;
+
+	PG_TRY();
+	{
+		answered = exchange(request, deadline, response);
+	}
+	PG_FINALLY();
+	{
+		if (!answered)
+			channel_close(&my_channel);
+	}
+	PG_END_TRY();
+	return answered;
+}

@@ -1,0 +1,39 @@
+/*-------------------------------------------------------------------------
+ *
+ * channel.h
+ *	  Requests from a session to its database's relay, and their responses.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef IPC_CHANNEL_H
+#define IPC_CHANNEL_H
+
+#include "storage/shm_mq.h"
+
+#include "ipc/shared.h"
+#include "wire/bytes.h"
+
+/*
+ * For a session: send a request, and wait for the response, which lasts until
+ * the next call.  Returns false if the deadline passed or the relay went away.
+ */
+extern bool channel_call(Bytes request, TimestampTz deadline, Bytes *response);
+
+/* Wait until the latch is set or the time has come. */
+extern void session_nap_until(TimestampTz deadline);
+
+/* The same, and then serve interrupts. */
+extern void session_sleep_until(TimestampTz deadline);
+
+typedef struct Channel
+{
+	dsm_segment *segment;
+	shm_mq_handle *requests;
+	shm_mq_handle *responses;
+} Channel;
+
+/* For the relay: attach to the channel that a session has opened, if any. */
+extern bool channel_accept(int session_number, Channel *channel);
+extern void channel_close(Channel *channel);
+
+#endif /* IPC_CHANNEL_H */

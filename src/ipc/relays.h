@@ -1,0 +1,41 @@
+/*-------------------------------------------------------------------------
+ *
+ * relays.h
+ *	  Waking, starting and stopping the relay of a database.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef IPC_RELAYS_H
+#define IPC_RELAYS_H
+
+#include "ipc/shared.h"
+
+typedef enum RelayNews
+{
+	NEWS_JOURNAL = 1 << 0,	   /* rows were committed */
+	NEWS_CATALOG = 1 << 1,	   /* a server or subscription changed */
+	NEWS_ENDING = 1 << 2,	   /* a transaction that reserved messages ended */
+	NEWS_CHANNEL = 1 << 3,	   /* a session opened a channel */
+	NEWS_WAITER = 1 << 4,	   /* a session began to wait for a delivery */
+	NEWS_UNSUBSCRIBE = 1 << 5, /* always comes with NEWS_CATALOG */
+	NEWS_VERDICT = 1 << 6	   /* someone retried or discarded a transaction */
+} RelayNews;
+
+/* None of these raises an error, so all are safe after the commit record. */
+
+/* Tell this database's relay, having one started if there is none. */
+extern void relay_notify(uint32 news);
+extern void relay_notify_if_running(uint32 news);
+extern bool relay_is_running(void);
+
+/* Stop a database's relay until relay_resume(); false if it has none. */
+extern bool relay_suspend(Oid database);
+extern void relay_resume(Oid database);
+
+/* For the launcher and the relays, which hold the lock. */
+extern RelaySlot *relay_slot_find(Oid database);
+extern RelaySlot *relay_slot_claim(Oid database);
+extern void relay_slot_free(RelaySlot *slot);
+extern void wake_launcher(void);
+
+#endif /* IPC_RELAYS_H */

@@ -1,0 +1,176 @@
+/*-------------------------------------------------------------------------
+ *
+ * reports.c
+ *	  What a relay tells sessions about each of its servers.
+ *
+ * A slot outlasts a relay's restart, so counters run until the cluster stops.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "convert.h"
+#include "ipc/reports.h"
+#include "settings.h"
+
+/* The caller holds the lock.  A NULL server matches any. */
+static ServerSlot *
+find_slot(Oid database, const pg_uuid_t *server)
+{
+	for (int i = 0; i < pulsar_max_servers; i++)
+	{
+		ServerSlot *slot = &pulsar_shared->servers[i];
+
+		if (slot->database == database &&
+			(server == NULL || uuid_equal(&slot->server, server)))
+			return slot;
+	}
+	return NULL;
+}
+
+ServerSlot *
+server_slot_claim(const pg_uuid_t *server)
+{
+	ServerSlot *slot;
+
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot == NULL && (slot = find_slot(InvalidOid, NULL)) != NULL)
+	{
+		slot->database = MyDatabaseId;
+		slot->server = *server;
+		pg_atomic_write_u64(&slot->backlog_bytes, 0);
+		memset(&slot->report, 0, sizeof(ServerReport));
+		slot->carried = (Carried){0};
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return slot;
+}
+
+void
+server_slot_free(ServerSlot *slot)
+{
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	slot->database = InvalidOid;
+	LWLockRelease(pulsar_shared->lock);
+}
+
+void
+server_slots_free_all(Oid database)
+{
+	ServerSlot *slot;
+
+	while ((slot = find_slot(database, NULL)) != NULL)
+		slot->database = InvalidOid;
+}
+
+void
+server_slot_publish(ServerSlot *slot, const ServerReport *report)
+{
+	SpinLockAcquire(&slot->mutex);
+	slot->report = *report;
+	SpinLockRelease(&slot->mutex);
+}
+
+void
+server_slot_set_carried(ServerSlot *slot, Carried carried)
+{
+	SpinLockAcquire(&slot->mutex);
+	slot->carried = carried;
+	SpinLockRelease(&slot->mutex);
+}
+
+/* What the last relay reported says nothing about the new one. */
+void
+server_slots_reset(Oid database)
+{
+	for (int i = 0; i < pulsar_max_servers; i++)
+	{
+		ServerSlot *slot = &pulsar_shared->servers[i];
+
+		if (slot->database != database)
+			continue;
+		slot->report.state = SERVER_IS_CONNECTING;
+		slot->report.last_error.sqlstate = 0;
+		slot->carried.outcome_unknown = true;
+	}
+}
+
+const char *
+server_state_name(ServerState state)
+{
+	static const char *const names[] = {
+		[SERVER_IS_CONNECTING] = "connecting",
+		[SERVER_IS_RUNNING] = "running",
+		[SERVER_IS_WAITING] = "waiting",
+		[SERVER_IS_PAUSED] = "paused",
+		[SERVER_IS_SUPERSEDED] = "superseded",
+		[SERVER_IS_DISABLED] = "disabled",
+	};
+
+	return names[state];
+}
+
+Carried
+server_carried(const pg_uuid_t *server)
+{
+	Carried carried = {0};
+	ServerSlot *slot;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+	{
+		SpinLockAcquire(&slot->mutex);
+		carried = slot->carried;
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return carried;
+}
+
+bool
+server_report_read(const pg_uuid_t *server, ServerReport *report)
+{
+	ServerSlot *slot;
+
+	memset(report, 0, sizeof(ServerReport));
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+	{
+		SpinLockAcquire(&slot->mutex);
+		*report = slot->report;
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return slot != NULL;
+}
+
+static int64
+add_to_backlog(const pg_uuid_t *server, int64 bytes)
+{
+	ServerSlot *slot;
+	int64 total = 0;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+		total = (int64) pg_atomic_add_fetch_u64(&slot->backlog_bytes, bytes);
+	LWLockRelease(pulsar_shared->lock);
+	return total;
+}
+
+int64
+backlog_bytes_read(const pg_uuid_t *server)
+{
+	return add_to_backlog(server, 0);
+}
+
+void
+backlog_bytes_add(const pg_uuid_t *server, int64 bytes)
+{
+	(void) add_to_backlog(server, bytes);
+}

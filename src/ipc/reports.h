@@ -1,0 +1,30 @@
+/*-------------------------------------------------------------------------
+ *
+ * reports.h
+ *	  What a relay tells sessions about each of its servers.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef IPC_REPORTS_H
+#define IPC_REPORTS_H
+
+#include "ipc/shared.h"
+
+/* For the relay.  Returns NULL when pulsar.max_servers is reached. */
+extern ServerSlot *server_slot_claim(const pg_uuid_t *server);
+extern void server_slot_free(ServerSlot *slot);
+extern void server_slot_publish(ServerSlot *slot, const ServerReport *report);
+extern void server_slot_set_carried(ServerSlot *slot, Carried carried);
+
+/* For these two the caller holds the lock exclusively. */
+extern void server_slots_reset(Oid database);
+extern void server_slots_free_all(Oid database);
+
+/* For sessions.  None of these raises an error. */
+extern bool server_report_read(const pg_uuid_t *server, ServerReport *report);
+extern Carried server_carried(const pg_uuid_t *server);
+extern const char *server_state_name(ServerState state);
+extern int64 backlog_bytes_read(const pg_uuid_t *server);
+extern void backlog_bytes_add(const pg_uuid_t *server, int64 bytes);
+
+#endif /* IPC_REPORTS_H */

@@ -1,0 +1,124 @@
+/*-------------------------------------------------------------------------
+ *
+ * shared.h
+ *	  Shared memory: a slot for each relay, each server and each session.
+ *
+ * Nothing here outlives a crash, and nothing here has to: the tables are the
+ * truth, and these slots only say when to look at them.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef IPC_SHARED_H
+#define IPC_SHARED_H
+
+#include "port/atomics.h"
+#include "storage/dsm.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "storage/spin.h"
+#include "utils/timestamp.h"
+#include "utils/uuid.h"
+
+#include "errors.h"
+
+/* A database that has a relay, or should have one. */
+typedef struct RelaySlot
+{
+	Oid database; /* InvalidOid if the slot is free */
+	pid_t pid;	  /* 0 unless the relay is running */
+	Latch *latch;
+	bool is_settled;		/* a relay has found work there */
+	int suspensions;		/* commands that need the database to themselves */
+	TimestampTz not_before; /* earliest time of the next start */
+	pg_atomic_uint32 news;	/* RelayNews bits */
+} RelaySlot;
+
+typedef enum ServerState
+{
+	SERVER_IS_CONNECTING,
+	SERVER_IS_RUNNING,
+	SERVER_IS_WAITING,
+	SERVER_IS_PAUSED,
+	SERVER_IS_SUPERSEDED,
+	SERVER_IS_DISABLED
+} ServerState;
+
+/* What a relay tells of one server. */
+typedef struct ServerReport
+{
+	ServerState state;
+	Failure last_error;
+	int64 deliveries;
+	int64 redos;
+	int64 suppressed_redeliveries;
+
+} ServerReport;
+
+/* The order numbers that a delivery may be carrying, or may have carried. */
+typedef struct Carried
+{
+	int64 from;
+	int64 below;
+	bool outcome_unknown; /* until the relay has recovered */
+} Carried;
+
+typedef struct ServerSlot
+{
+	Oid database; /* InvalidOid if the slot is free */
+	pg_uuid_t server;
+	pg_atomic_uint64 backlog_bytes; /* an estimate, to be read as signed */
+	slock_t mutex; /* for the rest, which only the relay writes */
+	ServerReport report;
+	Carried carried;
+} ServerSlot;
+
+typedef struct SessionSlot
+{
+	/* No higher than the order number being committed; 0 if there is none. */
+	pg_atomic_uint64 order_number;
+
+	slock_t mutex; /* for the rest */
+	Oid database;
+	dsm_handle channel; /* one that awaits the relay's attaching */
+
+	/* Transactions that receive are numbered; see relay/holder.c. */
+	uint64 last_ended;
+	uint64 last_committed;
+
+	/* See ipc/waiter.c. */
+	bool waiting;
+	bool answered;
+	pg_uuid_t awaited;
+	Failure answer;
+} SessionSlot;
+
+typedef struct SharedState
+{
+	LWLock *lock; /* for relay slots, and for who owns a server slot */
+	Latch *launcher;
+	bool visit_all; /* some database wanted a relay and found no slot */
+	pg_atomic_uint64 next_order_number;
+	pg_atomic_uint32 sessions_used; /* no slot from here on ever was */
+	int n_relays;
+	RelaySlot *relays;
+	ServerSlot *servers;   /* pulsar.max_servers of them */
+	SessionSlot *sessions; /* by process number */
+} SharedState;
+
+/* NULL unless the library was preloaded. */
+extern SharedState *pulsar_shared;
+
+extern void shared_memory_init(void);
+extern void require_preload(void);
+
+/* These two cannot fail. */
+extern SessionSlot *my_session(void);
+extern void atomic_raise(pg_atomic_uint64 *value, uint64 minimum);
+
+static inline int
+sessions_used(void)
+{
+	return (int) pg_atomic_read_u32(&pulsar_shared->sessions_used);
+}
+
+#endif /* IPC_SHARED_H */

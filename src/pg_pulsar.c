@@ -1,0 +1,60 @@
+/*-------------------------------------------------------------------------
+ *
+ * pg_pulsar.c
+ *	  Loading the library.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+
+#include "api/ddl.h"
+#include "ipc/shared.h"
+#include "relay/launcher.h"
+#include "settings.h"
+#include "wire/checksum.h"
+#include "xact/callbacks.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+uint32_t
+wire_crc32c(Bytes bytes)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, bytes.data, bytes.len);
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+/* The relay replaces this, since it must not longjmp through libuv. */
+static void
+raise_out_of_memory(size_t size)
+{
+	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+					errdetail("Failed on request of size %zu.", size)));
+}
+
+/*
+ * Without preloading there is no relay, and every call says so.  DDL works all
+ * the same, so that dumps can be restored and migrations run.
+ */
+void
+_PG_init(void)
+{
+	wire_set_out_of_memory_handler(raise_out_of_memory);
+	settings_init();
+	ddl_hooks_init();
+
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	shared_memory_init();
+	xact_callbacks_init();
+	launcher_init();
+}

@@ -1,0 +1,362 @@
+/*-------------------------------------------------------------------------
+ *
+ * dispatch.c
+ *	  Carrying out the state machine's actions on the broker.
+ *
+ * Delivery has a client to itself, apart from the one that consumers use.  So
+ * after a mishap it can drop every connection, and with them every late answer,
+ * without making the broker redeliver anything.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "client/coordinator.h"
+#include "relay/acks.h"
+#include "relay/dispatch.h"
+#include "relay/replies.h"
+#include "relay/turn.h"
+
+/* Returns true if the reply is good; otherwise it posts the failure. */
+static bool
+coordinator_agreed(Dispatch *dispatch, const Reply *reply)
+{
+	Failure failure;
+
+	if (reply->kind == REPLY_OK)
+		return true;
+	failure_from_coordinator_reply(&failure, reply);
+	mailbox_post_failure(&dispatch->mailbox, &failure);
+	return false;
+}
+
+static void
+on_coordinators_connected(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	if (coordinator_agreed(dispatch, reply))
+		witness_connect(&dispatch->witness, dispatch->client,
+						&dispatch->mailbox,
+						dispatch->server->options.witness_topic);
+}
+
+static void
+on_new_txn(void *arg, const Reply *reply, TxnId txn)
+{
+	Dispatch *dispatch = arg;
+
+	if (coordinator_agreed(dispatch, reply))
+		mailbox_post(
+			&dispatch->mailbox,
+			(Event){.kind = EVENT_DONE, .action = ACTION_NEW_TXN, .txn = txn});
+}
+
+static void
+count_registration(Dispatch *dispatch)
+{
+	if (--dispatch->n_registrations == 0)
+		mailbox_post_done(&dispatch->mailbox, ACTION_REGISTER);
+}
+
+static void
+on_partitions_added(void *arg, const Reply *reply)
+{
+	if (coordinator_agreed(arg, reply))
+		count_registration(arg);
+}
+
+/* Acknowledgements that cannot ride go plainly; they hold up no send. */
+static void
+on_subscriptions_added(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	dispatch->acks_may_ride = reply->kind == REPLY_OK;
+	if (reply->kind == REPLY_REFUSED || coordinator_agreed(dispatch, reply))
+		count_registration(dispatch);
+}
+
+static List *
+split_partitions(Bytes names)
+{
+	List *partitions = NIL;
+
+	for (size_t offset = 0; offset < names.len;
+		 offset += strlen(llast(partitions)) + 1)
+		partitions =
+			lappend(partitions, unconstify(uint8_t *, names.data + offset));
+	return partitions;
+}
+
+static void
+register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
+{
+	List *partitions = lappend(
+		load ? split_partitions(sender_partitions(dispatch->sender)) : NIL,
+		dispatch->witness.partition);
+	const char **names = palloc(sizeof(char *) * list_length(partitions));
+	SubscriptionName *subscriptions = NULL;
+	int n_subscriptions =
+		load ? acks_board(*dispatch->subscriptions, load, &subscriptions) : 0;
+
+	for (int i = 0; i < list_length(partitions); i++)
+		names[i] = list_nth(partitions, i);
+	coordinator_add_partitions(dispatch->client, txn, names,
+							   list_length(partitions), on_partitions_added,
+							   dispatch);
+	if (n_subscriptions > 0)
+		coordinator_add_subscriptions(dispatch->client, txn, subscriptions,
+									  n_subscriptions, on_subscriptions_added,
+									  dispatch);
+	dispatch->n_registrations = n_subscriptions > 0 ? 2 : 1;
+	dispatch->acks_may_ride = false;
+}
+
+static void
+note_if_unanswered(Dispatch *dispatch, const Reply *reply)
+{
+	if (reply->kind != REPLY_TIMED_OUT || dispatch->unfinished_is_confirmed)
+		return;
+	dispatch->has_unfinished = true;
+	dispatch->unfinished = dispatch->txn;
+}
+
+static void
+on_commit(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	note_if_unanswered(dispatch, reply);
+	if (coordinator_agreed(dispatch, reply))
+		mailbox_post_done(&dispatch->mailbox, ACTION_COMMIT);
+}
+
+static bool
+is_refusal(const Reply *reply, ServerError error)
+{
+	return reply->kind == REPLY_REFUSED && reply->error == error;
+}
+
+static void
+on_abort(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	note_if_unanswered(dispatch, reply);
+	if (is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
+		is_refusal(reply, SERVER_INVALID_TXN_STATUS))
+		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
+	else if (reply->kind == REPLY_TIMED_OUT ||
+			 is_refusal(reply, SERVER_UNKNOWN_ERROR))
+		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_NO_ANSWER});
+	else if (coordinator_agreed(dispatch, reply))
+		mailbox_post_done(&dispatch->mailbox, ACTION_ABORT);
+}
+
+static void
+on_unfinished_checked(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	if (reply->kind == REPLY_OK ||
+		is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND))
+		dispatch->has_unfinished = false;
+	dispatch->unfinished_is_confirmed = dispatch->has_unfinished;
+}
+
+/* Recovery has dealt with it, so an abort can change nothing that matters. */
+void
+dispatch_check_unfinished(Dispatch *dispatch)
+{
+	coordinator_end_txn(dispatch->client, dispatch->unfinished, false,
+						on_unfinished_checked, dispatch);
+}
+
+static void
+reopen_producers(Dispatch *dispatch, const Marker *intent)
+{
+	List *partitions = split_partitions(intent->items);
+	char name[PRODUCER_NAME_SIZE];
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	ListCell *cell;
+
+	writer_producer_name(&intent->writer, name);
+	dispatch->reopened =
+		outlets_create(dispatch->client, name, COMPRESSION_NONE);
+	foreach(cell, partitions)
+		dispatch->reopening =
+			lappend(dispatch->reopening,
+					outlets_by_name(dispatch->reopened, lfirst(cell)));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+close_reopened(Dispatch *dispatch)
+{
+	if (dispatch->reopened != NULL)
+		outlets_destroy(dispatch->reopened);
+	list_free(dispatch->reopening);
+	dispatch->reopened = NULL;
+	dispatch->reopening = NIL;
+}
+
+static void
+watch(Dispatch *dispatch, ActionKind kind)
+{
+	dispatch->is_polling = true;
+	dispatch->polled = kind;
+}
+
+void
+dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
+{
+	switch (action->kind)
+	{
+		case ACTION_CONNECT:
+			dispatch->client = turn_create_client(&dispatch->server->options);
+			dispatch->outlets =
+				outlets_create(dispatch->client, dispatch->producer_name,
+							   dispatch->server->options.compression);
+			coordinator_connect_all(dispatch->client, on_coordinators_connected,
+									dispatch);
+			break;
+		case ACTION_CLAIM_WITNESS:
+			witness_claim(&dispatch->witness, dispatch->producer_name,
+						  action->fence);
+			break;
+		case ACTION_OPEN_PRODUCERS:
+			outlets_tidy(dispatch->outlets);
+			dispatch->sender = sender_create(load, dispatch->outlets,
+											 &dispatch->server->options);
+			watch(dispatch, action->kind);
+			break;
+		case ACTION_NEW_TXN:
+			coordinator_new_txn(dispatch->client, action->marker.ttl_ms,
+								on_new_txn, dispatch);
+			break;
+		case ACTION_REGISTER:
+			dispatch->txn = action->marker.txn;
+			register_participants(dispatch, dispatch->txn,
+								  action->has_load ? load : NULL);
+			break;
+		case ACTION_WRITE_INTENT:
+		case ACTION_WRITE_WITNESS:
+			witness_write(&dispatch->witness, action);
+			break;
+		case ACTION_SEND_LOAD:
+			if (dispatch->acks_may_ride)
+				acks_ride(*dispatch->subscriptions, dispatch->txn);
+			watch(dispatch, action->kind);
+			break;
+		case ACTION_COMMIT:
+		case ACTION_ABORT:
+			dispatch->txn = action->marker.txn;
+			coordinator_end_txn(
+				dispatch->client, dispatch->txn, action->kind == ACTION_COMMIT,
+				action->kind == ACTION_COMMIT ? on_commit : on_abort, dispatch);
+			break;
+		case ACTION_REOPEN_PRODUCERS:
+			reopen_producers(dispatch, &action->marker);
+			watch(dispatch, action->kind);
+			break;
+		case ACTION_READ:
+			witness_start_reading(&dispatch->witness, action->bookmark);
+			break;
+		case ACTION_STOP_READING:
+			witness_stop_reading(&dispatch->witness);
+			break;
+		default:
+			elog(ERROR, "action %d is not for the broker", action->kind);
+	}
+}
+
+static void
+answer(Dispatch *dispatch, Event event)
+{
+	event.action = dispatch->polled;
+	dispatch->is_polling = false;
+	mailbox_post(&dispatch->mailbox, event);
+}
+
+/* A topic that refuses all producers cannot take a late send either. */
+static void
+poll_reopening(Dispatch *dispatch)
+{
+	EventKind result = EVENT_DONE;
+	ListCell *cell;
+
+	foreach(cell, dispatch->reopening)
+	{
+		Outlet *outlet = lfirst(cell);
+
+		if (outlet->failure == NULL && !outlet->is_open)
+			return;
+		if (!outlet->is_open && outlet->failure->transient)
+			result = EVENT_BUSY;
+	}
+	close_reopened(dispatch);
+	answer(dispatch, (Event){.kind = result});
+}
+
+static bool
+poll_opening(Dispatch *dispatch)
+{
+	SenderProgress progress = sender_open(dispatch->sender);
+
+	if (progress == SENDER_DONE)
+		answer(dispatch, (Event){.kind = EVENT_DONE,
+								 .items = sender_partitions(dispatch->sender)});
+	else if (progress != SENDER_WORKING)
+		answer(dispatch, (Event){.kind = EVENT_REFUSED});
+	return progress == SENDER_REFUSED;
+}
+
+static bool
+poll_sending(Dispatch *dispatch)
+{
+	SenderProgress progress = sender_send(dispatch->sender, dispatch->txn);
+	const JournalRow *culprit;
+
+	if (progress == SENDER_DONE && !acks_are_riding(*dispatch->subscriptions))
+		answer(dispatch, (Event){.kind = EVENT_DONE});
+	else if (progress == SENDER_REFUSED || progress == SENDER_FAILED)
+	{
+		dispatch->is_polling = false;
+		mailbox_post_failure(&dispatch->mailbox,
+							 sender_failure(dispatch->sender, &culprit));
+	}
+	return progress == SENDER_REFUSED;
+}
+
+bool
+dispatch_poll(Dispatch *dispatch)
+{
+	/* If the connection is gone, that is no fault of the load's. */
+	if (!dispatch->is_polling || dispatch->mailbox.failure.sqlstate != 0)
+		return false;
+
+	if (dispatch->polled == ACTION_OPEN_PRODUCERS)
+		return poll_opening(dispatch);
+	if (dispatch->polled == ACTION_SEND_LOAD)
+		return poll_sending(dispatch);
+	poll_reopening(dispatch);
+	return false;
+}
+
+void
+dispatch_disconnect(Dispatch *dispatch)
+{
+	if (dispatch->client == NULL)
+		return;
+
+	close_reopened(dispatch);
+	outlets_destroy(dispatch->outlets);
+	witness_disconnect(&dispatch->witness);
+	client_destroy(dispatch->client);
+	mailbox_clear(&dispatch->mailbox);
+	dispatch->client = NULL;
+	dispatch->is_polling = false;
+}

@@ -1,0 +1,55 @@
+/*-------------------------------------------------------------------------
+ *
+ * dispatch.h
+ *	  Carrying out the state machine's actions on the broker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_DISPATCH_H
+#define RELAY_DISPATCH_H
+
+#include "relay/sender.h"
+#include "relay/witness.h"
+#include "store/server.h"
+
+/* One attempt at working with the broker: it lasts until the first mishap. */
+typedef struct Dispatch
+{
+	const Server *server;
+	List **subscriptions;
+	char producer_name[PRODUCER_NAME_SIZE];
+	Mailbox mailbox;
+
+	Client *client; /* NULL while disconnected */
+	Witness witness;
+	Outlets *outlets;
+
+	/* The action that dispatch_poll() is watching over, if any. */
+	bool is_polling;
+	ActionKind polled;
+	TxnId txn;
+	Sender *sender;
+	Outlets *reopened;
+	List *reopening; /* Outlets */
+	int n_registrations;
+	bool acks_may_ride;
+
+	/* A transaction whose end the coordinator has left unanswered. */
+	bool has_unfinished;
+	bool unfinished_is_confirmed;
+	TxnId unfinished;
+} Dispatch;
+
+/* "load" is the one being delivered, if there is one. */
+extern void dispatch_perform(Dispatch *dispatch, const Action *action,
+							 Load *load);
+
+/* Returns true if the load was refused; see sender_failure(). */
+extern bool dispatch_poll(Dispatch *dispatch);
+
+/* Ask again about the unfinished transaction; only while at rest. */
+extern void dispatch_check_unfinished(Dispatch *dispatch);
+
+extern void dispatch_disconnect(Dispatch *dispatch);
+
+#endif /* RELAY_DISPATCH_H */

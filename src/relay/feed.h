@@ -1,0 +1,70 @@
+/*-------------------------------------------------------------------------
+ *
+ * feed.h
+ *	  The consumer of one partition of a subscription.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_FEED_H
+#define RELAY_FEED_H
+
+#include "errors.h"
+#include "relay/pool.h"
+#include "store/subscription.h"
+
+typedef struct Feed
+{
+	int32 partition; /* or NOT_PARTITIONED */
+	char name[PARTITION_NAME_SIZE];
+
+	bool is_added_later; /* than the subscription began */
+
+	Consumer *consumer;
+	bool is_open;
+	bool has_failed; /* and is yet to be closed */
+	Failure failure; /* the last, until it is open again */
+	TimestampTz open_at;
+	int retry_delay_ms;
+
+	Arrival *arrivals; /* not yet in the pool */
+	Arrival *last_arrival;
+
+	/* A seek or an unsubscribe. */
+	bool chore_is_asked;
+	bool chore_is_done;
+
+	/* See acks.c. */
+	int n_plain_commands;
+	int n_riding_commands;
+	bool ride_is_confirmed;
+
+	/* See pruning.c. */
+	bool floor_is_known;
+	Position floor;
+	TimestampTz sampled_at;
+	bool has_new_sample;
+	Position new_sample;
+	Position old_sample;
+	Position prune_below;
+} Feed;
+
+/* Open the consumer, or close it after a failure, as is due. */
+extern void feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
+						 Pool *pool);
+extern void feed_close(Feed *feed, Pool *pool);
+
+static inline bool
+feed_is_usable(const Feed *feed)
+{
+	return feed->is_open && !feed->has_failed;
+}
+
+/* Safe inside callbacks.  The consumer will be closed, and opened again. */
+extern void feed_fail(Feed *feed, const Reply *reply);
+
+extern Arrival *feed_take_arrival(Feed *feed);
+
+/* Seek or unsubscribe, whichever the definition asks for. */
+extern void feed_do_chore(Feed *feed, const SubscriptionDef *def);
+
+#endif /* RELAY_FEED_H */

@@ -1,0 +1,206 @@
+/*-------------------------------------------------------------------------
+ *
+ * intake.c
+ *	  Taking what the broker delivers into a subscription's pool.
+ *
+ * An arrival is checked against the inbox at once.  A redelivery of something
+ * acknowledged is thus answered even if nobody ever receives again.
+ *
+ * Flow control counts messages, and memory is bytes.  So permits are granted by
+ *a guess at the messages' size, which rises at once and sinks slowly.  If a run
+ *of large messages outwits that, the consumer is closed, which drops what
+ *nobody has seen, and starts over with the new guess.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "convert.h"
+#include "relay/acks.h"
+#include "relay/intake.h"
+#include "relay/turn.h"
+#include "settings.h"
+#include "store/inbox.h"
+#include "store/tables.h"
+
+#define MB (INT64CONST(1024) * 1024)
+
+/* How much is fetched ahead of the receivers. */
+#define PREFETCH_MESSAGES 10000
+#define PREFETCH_BYTES (16 * MB)
+#define OVERSHOOT_BYTES (64 * MB)
+
+/* Counting what is reserved or delayed. */
+#define POOL_BYTES (128 * MB)
+
+#define FIRST_SIZE_GUESS (64 * 1024)
+#define SIZE_GUESS_DECAY 0.99
+
+typedef struct Suppression
+{
+	Entry *entry;
+	int n_suppressed;
+} Suppression;
+
+static void
+suppress_if_committed(void *arg, const Claim *claim)
+{
+	Suppression *suppression = arg;
+	Entry *entry = suppression->entry;
+
+	if (!claim->committed || claim->batch_index >= entry->n_offers)
+		return;
+	acks_release_claim(&entry->offers[claim->batch_index], claim->xid);
+	suppression->n_suppressed++;
+}
+
+/* Have all that is claimed acknowledged plainly; returns how much that is. */
+static int
+suppress_claimed(Entry *entry)
+{
+	Suppression suppression = {entry};
+
+	if (tables_exist())
+		inbox_visit_entry(&entry->id, suppress_if_committed, &suppression);
+	return suppression.n_suppressed;
+}
+
+/* It stays unacknowledged, for a later version or another consumer. */
+static void
+report_unreadable(Subscription *subscription, const Feed *feed,
+				  const Arrival *arrival)
+{
+	failure_set(&subscription->unreadable, ERRCODE_DATA_CORRUPTED,
+				"message " UINT64_FORMAT ":" UINT64_FORMAT
+				" of topic \"%s\" cannot be received: %s",
+				arrival->position.ledger, arrival->position.entry, feed->name,
+				arrival->fault ? arrival->fault : "it is an empty batch");
+	failure_report(LOG, &subscription->unreadable);
+}
+
+static void
+report_rewound(Subscription *subscription, const Feed *feed)
+{
+	Failure *failure = &subscription->rewound;
+
+	failure_set(failure, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+				"subscription \"%s\" is rewound", subscription->def.name);
+	failure_set_detail(
+		failure,
+		"Topic \"%s\" delivered a message from before the oldest acknowledgement on record, so it may have been applied already.",
+		feed->name);
+	failure_set_hint(failure, "Call pulsar.seek() to choose where to go on.");
+	failure_report(LOG, failure);
+}
+
+static void
+update_size_guess(Subscription *subscription, const Arrival *arrival)
+{
+	double size = (double) arrival->size / arrival->n_messages;
+
+	subscription->message_size *= pow(SIZE_GUESS_DECAY, arrival->n_messages);
+	subscription->message_size = Max(subscription->message_size, size);
+}
+
+static void
+take_in(Subscription *subscription, Feed *feed, Arrival *arrival)
+{
+	MessageId id = {.position = arrival->position,
+					.publish_time = arrival->publish_time,
+					.partition = feed->partition};
+	Entry *entry;
+
+	if (position_compare(arrival->position, feed->floor) < 0 &&
+		subscription->rewound.sqlstate == 0)
+		report_rewound(subscription, feed);
+	if (arrival->n_messages == 0)
+		report_unreadable(subscription, feed, arrival);
+	if (arrival->n_messages == 0 || subscription->rewound.sqlstate != 0)
+	{
+		arrival_free(arrival);
+		return;
+	}
+
+	update_size_guess(subscription, arrival);
+	memcpy(id.subscription, subscription->def.id.data, UUID_LEN);
+	entry = pool_add(&subscription->pool, &id, arrival);
+	subscription->n_suppressed += suppress_claimed(entry);
+	if (entry->n_open == 0)
+		acks_queue(entry);
+}
+
+static void
+take_in_arrivals(Subscription *subscription, Feed *feed)
+{
+	Pool *pool = &subscription->pool;
+	int64 untouched_before = pool->untouched_bytes;
+	Arrival *arrival;
+
+	if (!feed->floor_is_known && tables_exist())
+		feed->floor = inbox_floor(&subscription->def.id, feed->partition);
+	feed->floor_is_known = true;
+
+	while ((arrival = feed_take_arrival(feed)) != NULL)
+		take_in(subscription, feed, arrival);
+
+	if (untouched_before > OVERSHOOT_BYTES &&
+		pool->untouched_bytes > untouched_before &&
+		consumer_permits(feed->consumer) > 1)
+		feed_close(feed, pool);
+}
+
+static void
+grant_permits(Subscription *subscription)
+{
+	const Pool *pool = &subscription->pool;
+	int64 room_bytes =
+		Min(PREFETCH_BYTES - pool->untouched_bytes, POOL_BYTES - pool->bytes);
+	int64 room = Min(PREFETCH_MESSAGES - pool->n_available,
+					 (int64) ceil(room_bytes / subscription->message_size));
+	int64 share = Max(room / Max(list_length(subscription->feeds), 1), 1);
+	ListCell *cell;
+
+	if (room <= 0)
+		return;
+	foreach(cell, subscription->feeds)
+	{
+		Feed *feed = lfirst(cell);
+
+		if (feed_is_usable(feed) && feed->arrivals == NULL &&
+			consumer_permits(feed->consumer) <= share / 2)
+			consumer_grant(feed->consumer,
+						   share - consumer_permits(feed->consumer));
+	}
+}
+
+/* For claims whose journal rows the relay will not come to in time, or ever. */
+static void
+recheck_inbox(Subscription *subscription)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &subscription->pool.in_order)
+		(void) suppress_claimed(dlist_container(Entry, in_pool, iterator.cur));
+	subscription->must_recheck_inbox = false;
+}
+
+void
+intake_advance(Subscription *subscription)
+{
+	ListCell *cell;
+
+	if (subscription->message_size == 0)
+		subscription->message_size = FIRST_SIZE_GUESS;
+
+	foreach(cell, subscription->feeds)
+		if (((Feed *) lfirst(cell))->arrivals != NULL && turn_begin_xact())
+			take_in_arrivals(subscription, lfirst(cell));
+	if (subscription->must_recheck_inbox && turn_begin_xact())
+		recheck_inbox(subscription);
+
+	if (!subscription_is_dropped(&subscription->def) &&
+		subscription->rewound.sqlstate == 0)
+		grant_permits(subscription);
+}

@@ -1,0 +1,187 @@
+/*-------------------------------------------------------------------------
+ *
+ * machine.h
+ *	  Delivery and recovery, as a state machine without I/O.
+ *
+ * The machine takes an event and answers with actions.  Its driver carries all
+ * of them out, in order, before it passes the next event.  The real driver is
+ * courier.c; the simulation has another.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_MACHINE_H
+#define RELAY_MACHINE_H
+
+#include "relay/marker.h"
+
+/* A witness that has been read or written: recovery starts from there. */
+typedef struct Bookmark
+{
+	Position position;
+	uint64_t stamp; /* 0 if there has been none */
+} Bookmark;
+
+typedef enum ActionKind
+{
+	/*
+	 * Each of these is answered by EVENT_DONE, by the events noted, or by
+	 * EVENT_FAILED.
+	 */
+	ACTION_CONNECT, /* to every coordinator; keep the witness topic's history */
+	ACTION_CLAIM_WITNESS,  /* as its exclusive producer; EVENT_BUSY */
+	ACTION_OPEN_PRODUCERS, /* for the load; EVENT_REFUSED */
+	ACTION_NEW_TXN,
+	ACTION_REGISTER,	  /* the witness topic, and any load's partitions */
+	ACTION_WRITE_INTENT,  /* plainly */
+	ACTION_WRITE_WITNESS, /* in the transaction */
+	ACTION_SEND_LOAD,	  /* done once every send has its receipt */
+	ACTION_COMMIT,
+	ACTION_REOPEN_PRODUCERS, /* an intent's, and close them; EVENT_BUSY */
+	ACTION_ABORT,			 /* EVENT_ALREADY_ENDED, EVENT_NO_ANSWER */
+
+	/* These have no answer. */
+	ACTION_DISCONNECT, /* and drop the load, and all queued events */
+	ACTION_READ,	   /* anew: EVENT_MARKER for each from "bookmark" on */
+	ACTION_STOP_READING,
+	ACTION_SET_TIMER, /* in place of the one before */
+
+	/* These are database transactions. */
+	ACTION_SETTLE, /* "ids" are delivered; store "bookmark" if there is one */
+	ACTION_DOUBT,  /* "ids" are in doubt; if absent, all that we inherited */
+	ACTION_SUPERSEDED,
+
+	N_ACTION_KINDS
+} ActionKind;
+
+typedef struct Action
+{
+	ActionKind kind;
+	Marker marker; /* to write; or the transaction and partitions meant */
+	bool fence;	   /* ACTION_CLAIM_WITNESS */
+	bool has_load; /* ACTION_REGISTER, ACTION_SETTLE */
+	Bytes ids;
+	Bookmark bookmark;
+	uint64_t delay_ms;
+} Action;
+
+typedef enum EventKind
+{
+	EVENT_START,
+	EVENT_STOP,
+	EVENT_LOAD, /* while idle: these journal rows are durable */
+	EVENT_TIMER,
+	EVENT_MARKER,
+	EVENT_DONE,
+	EVENT_BUSY,
+	EVENT_REFUSED, /* and the load has been dropped */
+	EVENT_ALREADY_ENDED,
+	EVENT_NO_ANSWER,
+	EVENT_FAILED /* anything else, asked for or not */
+} EventKind;
+
+typedef struct Event
+{
+	EventKind kind;
+	ActionKind action; /* which one is done */
+	TxnId txn;		   /* of ACTION_NEW_TXN */
+	Position position; /* of a marker, read or written */
+	Marker marker;	   /* kind 0 for a foreign message */
+	Bytes items;	   /* a load's ids; or the partitions just opened */
+	uint64_t ttl_ms;   /* how long a load may take */
+} Event;
+
+typedef enum Phase
+{
+	PHASE_STOPPED,
+	PHASE_BACKING_OFF,
+	PHASE_CONNECTING,
+	PHASE_CLAIMING,
+	PHASE_IDLE,
+
+	/* A delivery, or the sentinel of a recovery. */
+	PHASE_OPENING,
+	PHASE_BEGINNING,
+	PHASE_REGISTERING,
+	PHASE_SENDING,
+	PHASE_COMMITTING,
+
+	/* The rest of a recovery. */
+	PHASE_READING,
+	PHASE_REOPENING,
+	PHASE_ABORTING
+} Phase;
+
+/* An intent that has been read, and whose witness has not. */
+typedef struct Orphan
+{
+	struct Orphan *next;
+	Marker intent; /* owns its items */
+	Position position;
+	uint64_t waited_ms; /* for its producers */
+	int unanswered_aborts;
+	bool ended; /* without our abort's being confirmed */
+	uint64_t ended_in_round;
+} Orphan;
+
+#define MAX_PENDING_ACTIONS 8
+
+typedef struct Machine
+{
+	Writer self;
+	Bookmark bookmark;
+	bool fence;			  /* until a recovery has put our epoch on record */
+	uint64_t patience_ms; /* for the next marker */
+	uint64_t random;
+
+	Phase phase;
+	int failures; /* since the last delivery */
+
+	/* The Pulsar transaction under way. */
+	uint64_t stamp;
+	TxnId txn;
+	uint64_t ttl_ms;
+	int overruns; /* how often the load has outlasted its TTL */
+	bool has_load;
+	ByteBuffer ids;
+	ByteBuffer partitions;
+	int n_awaited;
+	Position witness_position;
+
+	/* What a gap in the history would leave in doubt. */
+	bool has_recovered;	  /* if not: whatever an earlier relay left */
+	bool commit_was_sent; /* for "ids" */
+
+	/* The recovery under way. */
+	bool recovering;
+	bool expects_bookmark;
+	bool found_gap;
+	bool sentinel_was_read;
+	uint64_t round;
+	Orphan *orphans;
+	uint64_t orphan_in_hand; /* its stamp */
+	ByteBuffer witnessed;
+
+	Action actions[MAX_PENDING_ACTIONS];
+	int n_actions;
+	int n_actions_done;
+} Machine;
+
+/* The machine starts out stopped. */
+extern void machine_init(Machine *machine, const Writer *self,
+						 Bookmark bookmark, bool fence, uint64_t seed);
+extern void machine_free(Machine *machine);
+
+extern void machine_handle(Machine *machine, const Event *event);
+
+/* The same action again, until it is declared done; NULL if there is none. */
+extern const Action *machine_next_action(const Machine *machine);
+extern void machine_action_done(Machine *machine);
+
+/* Whether stopping now would leave no transaction of ours open. */
+static inline bool
+machine_is_at_rest(const Machine *machine)
+{
+	return machine->phase <= PHASE_OPENING;
+}
+
+#endif /* RELAY_MACHINE_H */

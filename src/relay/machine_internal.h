@@ -1,0 +1,40 @@
+/*-------------------------------------------------------------------------
+ *
+ * machine_internal.h
+ *	  What machine.c, delivery.c and recovery.c share.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_MACHINE_INTERNAL_H
+#define RELAY_MACHINE_INTERNAL_H
+
+#include "relay/machine.h"
+
+/* machine.c */
+extern Action *machine_act(Machine *machine, ActionKind kind);
+extern void machine_set_timer(Machine *machine, uint64_t delay_ms);
+extern void machine_fail(Machine *machine);
+extern void machine_stop(Machine *machine);
+extern void machine_rest(Machine *machine);
+extern uint64_t machine_random(Machine *machine);
+
+static inline void
+buffer_assign(ByteBuffer *buffer, Bytes bytes)
+{
+	buffer->len = 0;
+	buffer_put(buffer, bytes.data, bytes.len);
+}
+
+/* delivery.c */
+extern void delivery_begin(Machine *machine, const Event *load);
+extern void delivery_begin_empty(Machine *machine);
+extern void delivery_handle(Machine *machine, const Event *event);
+
+/* recovery.c */
+extern void recovery_begin(Machine *machine);
+extern void recovery_handle(Machine *machine, const Event *event);
+extern void recovery_read_marker(Machine *machine, const Event *event);
+extern void recovery_sentinel_committed(Machine *machine);
+extern void recovery_forget(Machine *machine);
+
+#endif /* RELAY_MACHINE_INTERNAL_H */

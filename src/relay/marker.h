@@ -1,0 +1,64 @@
+/*-------------------------------------------------------------------------
+ *
+ * marker.h
+ *	  The messages on a witness topic.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_MARKER_H
+#define RELAY_MARKER_H
+
+#include "wire/message.h"
+
+#define ID_SIZE 16
+
+/* Who wrote a marker. */
+typedef struct Writer
+{
+	uint8_t installation[ID_SIZE]; /* the server's UUID */
+	uint64_t epoch;				   /* raised by take_over */
+	uint64_t system;			   /* PostgreSQL's system identifier */
+	uint32_t timeline;
+} Writer;
+
+typedef enum MarkerKind
+{
+	MARKER_INTENT = 1,
+	MARKER_WITNESS = 2
+} MarkerKind;
+
+typedef struct Marker
+{
+	MarkerKind kind;
+	Writer writer;
+	uint64_t stamp; /* random; shared by a delivery's two markers */
+	TxnId txn;
+	uint64_t ttl_ms;
+
+	/* Every intent before this position names a transaction that has ended. */
+	Position closed_before;
+
+	/* An intent's partitions, each ending in NUL; or a witness's ids. */
+	Bytes items;
+} Marker;
+
+typedef enum MarkerParse
+{
+	MARKER_VALID,
+	MARKER_FOREIGN,	  /* someone else's message */
+	MARKER_UNREADABLE /* damaged, or from a later release */
+} MarkerParse;
+
+extern void marker_put(ByteBuffer *buffer, const Marker *marker);
+extern MarkerParse marker_parse(Bytes bytes, Marker *marker);
+
+/* Whether "writer" has taken the place of "self". */
+extern bool writer_supersedes(const Writer *writer, const Writer *self);
+
+#define PRODUCER_NAME_SIZE 80
+
+/* The name under which a writer sends.  A promoted standby has the same. */
+extern void writer_producer_name(const Writer *writer,
+								 char name[PRODUCER_NAME_SIZE]);
+
+#endif /* RELAY_MARKER_H */

@@ -1,0 +1,54 @@
+/*-------------------------------------------------------------------------
+ *
+ * outlets.h
+ *	  The producers of one client, and the partition counts of their topics.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_OUTLETS_H
+#define RELAY_OUTLETS_H
+
+#include "client/producer.h"
+#include "errors.h"
+#include "store/options.h"
+
+typedef struct Outlets Outlets;
+
+/* A producer for one partition. */
+typedef struct Outlet
+{
+	char partition[PARTITION_NAME_SIZE];
+	Outlets *owner;
+	Producer *producer;
+	bool is_open;
+	Failure *failure; /* or NULL */
+	bool was_used;	  /* since the last tidying */
+
+	/* For the sender. */
+	uint64 load_number;
+	const void *first_user;
+} Outlet;
+
+typedef struct Route
+{
+	char topic[TOPIC_NAME_SIZE];
+	Outlets *owner;
+	bool is_counted;
+	Failure *failure; /* or NULL */
+	uint32 n_partitions;
+	Outlet **outlets; /* each NULL until needed */
+} Route;
+
+extern Outlets *outlets_create(Client *client, const char *producer_name,
+							   Compression compression);
+extern void outlets_destroy(Outlets *outlets);
+
+/* Between loads: forget what has failed or grown old. */
+extern void outlets_tidy(Outlets *outlets);
+
+/* These begin whatever is needed, and may return something not yet ready. */
+extern Route *outlets_route(Outlets *outlets, const char *topic);
+extern Outlet *outlets_partition(Outlets *outlets, Route *route, uint32 index);
+extern Outlet *outlets_by_name(Outlets *outlets, const char *partition);
+
+#endif /* RELAY_OUTLETS_H */

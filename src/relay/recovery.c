@@ -1,0 +1,324 @@
+/*-------------------------------------------------------------------------
+ *
+ * recovery.c
+ *	  Finding out which deliveries committed, after a start or any mishap.
+ *
+ * 1. Connect to every coordinator; one that nobody greets expires nothing.
+ *
+ * 2. Become the witness topic's exclusive producer.  From then on no earlier
+ *    relay can write a witness, and so none can begin to commit.
+ *
+ * 3. Commit a "sentinel", an empty delivery.  It has to be a transaction: a
+ *plain message can overtake a transactional one that is still on its way.
+ *
+ * 4. Read from the bookmark up to the sentinel.  The ids that a witness lists
+ *are delivered.  Whatever remains in the journal afterwards is not, and will be
+ *    delivered in the ordinary way.
+ *
+ * 5. An intent without a witness is an "orphan".  Its transaction may be open,
+ *    blocking both our reading and its topics' consumers, so abort it.  But
+ *first reopen its producers under their old name: the broker grants that only
+ *once the old connection is gone, and with it any send that could still arrive.
+ *
+ * 6. If an orphan's abort is not confirmed, it may have committed with a
+ *witness that was stored after our sentinel.  Go round again with a new
+ *sentinel, which must come after that.
+ *
+ * 7. Store the sentinel as the bookmark.  No transaction that an intent before
+ *it names can still commit.
+ *
+ * Reading starts at the bookmark's own witness, and so notices if history is
+ * missing.  Then whatever may have been delivered in the gap is put in doubt.
+ *
+ * Reading also starts before step 2.  A relay that has been replaced may never
+ * get the producer, and learns of its fate only from its successor's markers.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "relay/machine_internal.h"
+
+#define CLAIM_RETRY_MS 500
+#define REOPEN_RETRY_MS 100
+
+/* An abort is never answered if one of its topics has been terminated. */
+#define MAX_UNANSWERED_ABORTS 2
+
+static void
+remove_orphan(Orphan **link)
+{
+	Orphan *orphan = *link;
+
+	*link = orphan->next;
+	free(orphan);
+}
+
+/* The link to the orphan with this stamp, or the one that ends the list. */
+static Orphan **
+find_orphan(Machine *machine, uint64_t stamp)
+{
+	Orphan **link = &machine->orphans;
+
+	while (*link != NULL && (*link)->intent.stamp != stamp)
+		link = &(*link)->next;
+	return link;
+}
+
+static void
+forget_orphans(Machine *machine)
+{
+	while (machine->orphans != NULL)
+		remove_orphan(&machine->orphans);
+}
+
+void
+recovery_forget(Machine *machine)
+{
+	forget_orphans(machine);
+	machine->recovering = false;
+}
+
+void
+recovery_begin(Machine *machine)
+{
+	machine->phase = PHASE_CONNECTING;
+	machine->recovering = true;
+	machine->found_gap = false;
+	machine->stamp = 0;
+	machine_act(machine, ACTION_CONNECT);
+}
+
+static void
+read_from(Machine *machine, Bookmark bookmark)
+{
+	machine->expects_bookmark = bookmark.stamp != 0;
+	machine->sentinel_was_read = false;
+	machine_act(machine, ACTION_READ)->bookmark = bookmark;
+}
+
+/* On a rebuilt broker, what we need may even lie before the old position. */
+static void
+found_gap(Machine *machine)
+{
+	machine->found_gap = true;
+	read_from(machine, (Bookmark){{0, 0}, 0});
+}
+
+static void
+write_sentinel(Machine *machine)
+{
+	machine->round++;
+	machine->sentinel_was_read = false;
+	delivery_begin_empty(machine);
+}
+
+static void
+finish(Machine *machine)
+{
+	machine_act(machine, ACTION_STOP_READING);
+	if (machine->found_gap && !machine->has_recovered)
+		machine_act(machine, ACTION_DOUBT);
+	else if (machine->found_gap && machine->commit_was_sent)
+		machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
+
+	machine->bookmark = (Bookmark){machine->witness_position, machine->stamp};
+	machine_act(machine, ACTION_SETTLE)->bookmark = machine->bookmark;
+
+	machine->has_recovered = true;
+	machine->commit_was_sent = false;
+	machine->fence = false;
+	recovery_forget(machine);
+	machine_rest(machine);
+}
+
+static void
+act_on_orphan(Machine *machine, const Orphan *orphan, Phase phase)
+{
+	machine->phase = phase;
+	machine->orphan_in_hand = orphan->intent.stamp;
+	machine_act(machine, phase == PHASE_REOPENING ? ACTION_REOPEN_PRODUCERS
+												  : ACTION_ABORT)
+		->marker = orphan->intent;
+}
+
+/* With the sentinel committed and no step under way, decide what is next. */
+static void
+proceed(Machine *machine)
+{
+	bool needs_another_round = false;
+
+	for (Orphan *orphan = machine->orphans; orphan != NULL;
+		 orphan = orphan->next)
+	{
+		/* Our sentinel's intent is no orphan: its witness is on the way. */
+		if (orphan->intent.stamp == machine->stamp)
+			continue;
+		if (!orphan->ended)
+		{
+			machine_set_timer(machine, UINT32_MAX);
+			act_on_orphan(machine, orphan, PHASE_REOPENING);
+			return;
+		}
+		needs_another_round |= orphan->ended_in_round == machine->round;
+	}
+
+	machine->phase = PHASE_READING;
+	if (!machine->sentinel_was_read)
+		machine_set_timer(machine, machine->patience_ms);
+	else if (needs_another_round)
+		write_sentinel(machine);
+	else
+		finish(machine);
+}
+
+void
+recovery_sentinel_committed(Machine *machine)
+{
+	/* Positions have gone backwards, so the reader would wait for ever. */
+	if (machine->expects_bookmark &&
+		position_compare(machine->witness_position,
+						 machine->bookmark.position) <= 0)
+		found_gap(machine);
+	proceed(machine);
+}
+
+static void
+read_intent(Machine *machine, const Marker *intent, Position position)
+{
+	Orphan **link = &machine->orphans;
+	Orphan *orphan;
+
+	while (*link != NULL)
+	{
+		if (position_compare((*link)->position, intent->closed_before) < 0)
+			remove_orphan(link);
+		else
+			link = &(*link)->next;
+	}
+
+	orphan = *link = wire_alloc0(sizeof(Orphan) + intent->items.len);
+	orphan->intent = *intent;
+	orphan->position = position;
+	orphan->intent.items.data = (const uint8_t *) (orphan + 1);
+	if (intent->items.len > 0)
+		memcpy(orphan + 1, intent->items.data, intent->items.len);
+}
+
+static void
+read_witness(Machine *machine, const Marker *witness)
+{
+	Orphan **link = find_orphan(machine, witness->stamp);
+
+	if (*link != NULL)
+		remove_orphan(link);
+	if (witness->stamp == machine->stamp)
+		machine->sentinel_was_read = true;
+
+	if (witness->items.len == 0)
+		return;
+	buffer_assign(&machine->witnessed, witness->items);
+	machine_act(machine, ACTION_SETTLE)->ids =
+		buffer_bytes(&machine->witnessed);
+}
+
+void
+recovery_read_marker(Machine *machine, const Event *event)
+{
+	const Marker *marker = &event->marker;
+
+	if (marker->kind != 0 && writer_supersedes(&marker->writer, &machine->self))
+	{
+		machine_stop(machine);
+		machine_act(machine, ACTION_SUPERSEDED);
+		return;
+	}
+
+	if (machine->expects_bookmark && (marker->kind != MARKER_WITNESS ||
+									  marker->stamp != machine->bookmark.stamp))
+		found_gap(machine);
+	else if (marker->kind == MARKER_INTENT)
+		read_intent(machine, marker, event->position);
+	else if (marker->kind == MARKER_WITNESS)
+		read_witness(machine, marker);
+
+	machine->expects_bookmark = false;
+	if (machine->phase == PHASE_READING)
+		proceed(machine);
+}
+
+static void
+give_up_on(Machine *machine, Orphan *orphan)
+{
+	orphan->ended = true;
+	orphan->ended_in_round = machine->round;
+	proceed(machine);
+}
+
+static void
+handle_reopening(Machine *machine, Orphan *orphan, const Event *event)
+{
+	if (event->kind == EVENT_DONE)
+		act_on_orphan(machine, orphan, PHASE_ABORTING);
+	else if (event->kind == EVENT_TIMER)
+		act_on_orphan(machine, orphan, PHASE_REOPENING);
+	else if (orphan->waited_ms > orphan->intent.ttl_ms)
+		give_up_on(machine, orphan); /* it has expired by now */
+	else
+	{
+		orphan->waited_ms += REOPEN_RETRY_MS;
+		machine_set_timer(machine, REOPEN_RETRY_MS);
+	}
+}
+
+static void
+handle_aborting(Machine *machine, Orphan **link, const Event *event)
+{
+	if (event->kind == EVENT_DONE)
+	{
+		remove_orphan(link);
+		proceed(machine);
+	}
+	else if (event->kind == EVENT_NO_ANSWER &&
+			 ++(*link)->unanswered_aborts < MAX_UNANSWERED_ABORTS)
+		act_on_orphan(machine, *link, PHASE_ABORTING);
+	else
+		give_up_on(machine, *link);
+}
+
+static void
+claim_witness(Machine *machine)
+{
+	machine->phase = PHASE_CLAIMING;
+	machine_act(machine, ACTION_CLAIM_WITNESS)->fence = machine->fence;
+}
+
+void
+recovery_handle(Machine *machine, const Event *event)
+{
+	Orphan **link = find_orphan(machine, machine->orphan_in_hand);
+
+	if (machine->phase == PHASE_CONNECTING)
+	{
+		read_from(machine, machine->bookmark);
+		claim_witness(machine);
+	}
+	else if (machine->phase == PHASE_CLAIMING)
+	{
+		if (event->kind == EVENT_DONE)
+			write_sentinel(machine);
+		else if (event->kind == EVENT_BUSY)
+			machine_set_timer(machine, CLAIM_RETRY_MS);
+		else
+			claim_witness(machine);
+	}
+	else if (machine->phase == PHASE_READING)
+		machine_fail(machine); /* the next marker is overdue */
+	else if (*link == NULL)
+		proceed(machine); /* its witness has been read meanwhile */
+	else if (machine->phase == PHASE_REOPENING)
+		handle_reopening(machine, *link, event);
+	else
+		handle_aborting(machine, link, event);
+}

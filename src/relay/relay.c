@@ -1,0 +1,321 @@
+/*-------------------------------------------------------------------------
+ *
+ * relay.c
+ *	  The background worker that talks to the brokers for one database.
+ *
+ * PostgreSQL does the sleeping, on the latch and on libuv's descriptor
+ *together; a worker asleep inside libuv would stall every barrier in the
+ *cluster.  libuv's callbacks only note what happened.  All that can raise an
+ *error runs between calls of uv_run(), so that no longjmp ever crosses libuv.
+ *
+ * An error is not caught: the relay exits, the launcher starts another, and
+ *that recovers as after a crash.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+
+#include "compat.h"
+#include "convert.h"
+#include "ipc/relays.h"
+#include "ipc/reports.h"
+#include "ipc/waiter.h"
+#include "relay/launcher.h"
+#include "relay/links.h"
+#include "relay/pruning.h"
+#include "relay/reservation.h"
+#include "relay/sessions.h"
+#include "relay/turn.h"
+#include "store/outcome.h"
+#include "store/tables.h"
+
+/* An open Pulsar transaction holds up readers, so try to finish one. */
+#define SHUTDOWN_GRACE_MS 250
+
+#define RESTART_DELAY_MS 500
+
+/* Its epoll descriptor, an eventfd and two pipes. */
+#define LIBUV_DESCRIPTORS 6
+
+/* Whatever the database or the superuser has set, the relay needs these. */
+static const char *const fixed_settings[][2] = {
+	{"default_transaction_isolation", "read committed"},
+	{"default_transaction_read_only", "off"},
+	{"synchronous_commit", "off"},
+	{"lock_timeout", "2s"},
+	{"search_path", "pg_catalog"},
+};
+
+static void
+exit_for_lack_of_memory(size_t size)
+{
+	ereport(FATAL, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+					errdetail("Failed on request of size %zu.", size)));
+}
+
+/* libuv's destructor would wait for a thread that is stuck resolving a name. */
+static void
+exit_without_destructors(int code, Datum unused)
+{
+	fflush(NULL);
+	_exit(code);
+}
+
+static void
+leave_slot(int code, Datum unused)
+{
+	if (my_relay_slot == NULL)
+		return;
+
+	LWLockReleaseAll();
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	my_relay_slot->pid = 0;
+	my_relay_slot->latch = NULL;
+	my_relay_slot->not_before =
+		GetCurrentTimestamp() + (code == 0 ? 0 : MS_TO_USECS(RESTART_DELAY_MS));
+	wake_launcher();
+	LWLockRelease(pulsar_shared->lock);
+}
+
+/* Returns false if the relay is no longer wanted. */
+static bool
+take_slot(Oid database)
+{
+	RelaySlot *slot;
+
+	before_shmem_exit(leave_slot, 0);
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	slot = relay_slot_find(database);
+	if (slot != NULL && slot->pid == 0 && slot->suspensions == 0)
+	{
+		my_relay_slot = slot;
+		slot->pid = MyProcPid;
+		slot->latch = MyLatch;
+		server_slots_reset(database);
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return my_relay_slot != NULL;
+}
+
+/* Let the launcher go on to its next database. */
+static void
+settle_in(void)
+{
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	my_relay_slot->is_settled = true;
+	wake_launcher();
+	LWLockRelease(pulsar_shared->lock);
+}
+
+/* Returns false if there is news after all. */
+static bool
+retire(void)
+{
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	if (pg_atomic_read_u32(&my_relay_slot->news) == 0 &&
+		my_relay_slot->suspensions == 0)
+	{
+		server_slots_free_all(MyDatabaseId);
+		relay_slot_free(my_relay_slot);
+		my_relay_slot = NULL;
+		wake_launcher();
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return my_relay_slot == NULL;
+}
+
+static WaitEventSet *
+start_event_loop(void)
+{
+	static uv_loop_t loop;
+	static uv_async_t keep_alive;
+	WaitEventSet *events = create_lasting_wait_set(3);
+	int error;
+
+	for (int i = 0; i < LIBUV_DESCRIPTORS; i++)
+		ReserveExternalFD();
+
+	/* A loop without an active handle would always ask to be run at once. */
+	if ((error = uv_loop_init(&loop)) != 0 ||
+		(error = uv_async_init(&loop, &keep_alive, NULL)) != 0)
+		ereport(ERROR, (errmsg("could not start an event loop: %s",
+							   uv_strerror(error))));
+	relay_loop = &loop;
+
+	AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
+					  NULL);
+	AddWaitEventToSet(events, WL_SOCKET_READABLE, uv_backend_fd(&loop), NULL,
+					  NULL);
+	return events;
+}
+
+static void
+sleep_until(WaitEventSet *events, TimestampTz time)
+{
+	long timeout_ms;
+	WaitEvent event;
+
+	uv_update_time(relay_loop);
+	timeout_ms = uv_backend_timeout(relay_loop);
+	if (time != DT_NOEND)
+	{
+		long ours_ms =
+			Min(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time),
+				PG_INT32_MAX);
+
+		timeout_ms = timeout_ms < 0 ? ours_ms : Min(timeout_ms, ours_ms);
+	}
+	if (timeout_ms != 0)
+		(void) WaitEventSetWait(events, timeout_ms, &event, 1,
+								named_wait_event("PulsarRelayMain"));
+}
+
+static uint32
+take_news(void)
+{
+	return pg_atomic_exchange_u32(&my_relay_slot->news, 0);
+}
+
+static bool
+decide_wait(const pg_uuid_t *id, Failure *answer)
+{
+	if (!turn_begin_xact())
+	{
+		waiters_need_answers = true;
+		return false;
+	}
+	return tables_exist() && outcome_ends_wait(id, answer);
+}
+
+static void
+hear(uint32 news)
+{
+	ListCell *cell;
+
+	if (news & NEWS_CATALOG)
+		links_invalidate();
+	if (news & (NEWS_WAITER | NEWS_VERDICT))
+		waiters_need_answers = true;
+	foreach(cell, links)
+		link_hear(lfirst(cell), news);
+}
+
+/* Returns false if the links could not be brought up to date. */
+static bool
+do_work(bool shutting_down)
+{
+	uint32 news = take_news();
+	ListCell *cell;
+
+	if (news & NEWS_CHANNEL)
+		sessions_accept();
+	sessions_read_requests();
+
+	/* A request must find us aware of all that was committed before it. */
+	news = (news & ~NEWS_CHANNEL) | take_news();
+	if (news & NEWS_CHANNEL)
+	{
+		sessions_accept();
+		turn_again();
+	}
+	hear(news);
+	holders_sweep(reservation_release);
+	if (!links_refresh())
+		return false;
+
+	foreach(cell, links)
+		link_advance(lfirst(cell), shutting_down);
+	if (!shutting_down)
+		sessions_serve();
+	pruning_advance_database();
+
+	if (waiters_need_answers)
+	{
+		/* A session that is answered must find the tables as we do. */
+		turn_commit_xact();
+		waiters_need_answers = false;
+		waiters_answer(decide_wait);
+	}
+	return true;
+}
+
+static bool
+all_couriers_stopped(void)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+		if (((Link *) lfirst(cell))->courier != NULL &&
+			!courier_is_stopped(((Link *) lfirst(cell))->courier))
+			return false;
+	return true;
+}
+
+static void
+run(WaitEventSet *events)
+{
+	TimestampTz exit_at = DT_NOEND;
+
+	/* Sessions may have opened channels that an earlier relay never saw. */
+	sessions_accept();
+
+	for (;;)
+	{
+		bool is_current;
+
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		(void) uv_run(relay_loop, UV_RUN_NOWAIT);
+
+		turn_begin();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+			waiters_need_answers = true;
+		}
+		if (ShutdownRequestPending && exit_at == DT_NOEND)
+			exit_at = turn_time_plus_ms(SHUTDOWN_GRACE_MS);
+
+		is_current = do_work(exit_at != DT_NOEND);
+		if (exit_at != DT_NOEND &&
+			(all_couriers_stopped() || turn_is_due(exit_at)))
+			break;
+		if (is_current && links == NIL && sessions_are_idle() && retire())
+			break;
+		if (links != NIL && !my_relay_slot->is_settled)
+			settle_in();
+		sleep_until(events, turn_end());
+	}
+	turn_commit_xact();
+}
+
+void
+pg_pulsar_relay_main(Datum database)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	BackgroundWorkerUnblockSignals();
+	wire_set_out_of_memory_handler(exit_for_lack_of_memory);
+	on_proc_exit(exit_without_destructors, 0);
+
+	if (!take_slot(DatumGetObjectId(database)))
+		proc_exit(0);
+	BackgroundWorkerInitializeConnectionByOid(
+		DatumGetObjectId(database), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	for (int i = 0; i < lengthof(fixed_settings); i++)
+		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET,
+						PGC_S_OVERRIDE);
+
+	run(start_event_loop());
+	proc_exit(0);
+}

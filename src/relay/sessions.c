@@ -1,0 +1,325 @@
+/*-------------------------------------------------------------------------
+ *
+ * sessions.c
+ *	  Serving the requests of sessions.
+ *
+ * A request that cannot be answered yet is looked at again in every turn.  It
+ * names its server and subscription by id, and they are looked up each time, so
+ * either may go away without anyone having to be told.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "client/coordinator.h"
+#include "compat.h"
+#include "ipc/channel.h"
+#include "relay/links.h"
+#include "relay/replies.h"
+#include "relay/reservation.h"
+#include "relay/sessions.h"
+#include "relay/turn.h"
+
+typedef enum SessionStep
+{
+	STEP_READING,
+	STEP_SERVING,
+	STEP_RESPONDING
+} SessionStep;
+
+typedef struct Session
+{
+	int number;
+	Channel channel;
+	SessionStep step;
+	Request request;
+	ByteBuffer response;
+
+	/* For the request being served. */
+	bool has_asked_for_refresh;
+	uint64 probe_client; /* the number of the client that is probing */
+	bool has_walked;
+	uint64 walked_version;
+} Session;
+
+static List *sessions;
+
+void
+sessions_accept(void)
+{
+	for (int number = 0; number < sessions_used(); number++)
+	{
+		Channel channel = {0};
+		MemoryContext caller;
+		Session *session;
+
+		if (!channel_accept(number, &channel))
+			continue;
+		caller = MemoryContextSwitchTo(TopMemoryContext);
+		session = palloc0(sizeof(Session));
+		session->number = number;
+		session->channel = channel;
+		sessions = lappend(sessions, session);
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+static void
+cancel_probe(Session *session)
+{
+	Link *link = links_find(&session->request.server.id);
+
+	if (session->probe_client != 0 && link != NULL &&
+		link->client_number == session->probe_client)
+		client_cancel(link->client, session);
+	session->probe_client = 0;
+}
+
+static void
+destroy_session(Session *session)
+{
+	cancel_probe(session);
+	channel_close(&session->channel);
+	buffer_free(&session->response);
+	pfree(session);
+}
+
+/* Returns false if the session has closed its channel. */
+static bool
+read_request(Session *session)
+{
+	Size len;
+	void *data;
+	shm_mq_result result =
+		shm_mq_receive(session->channel.requests, &len, &data, true);
+
+	if (result != SHM_MQ_SUCCESS)
+		return result == SHM_MQ_WOULD_BLOCK;
+	if (session->step != STEP_READING || len != sizeof(Request))
+		return false;
+
+	memcpy(&session->request, data, len);
+	session->step = STEP_SERVING;
+	session->has_asked_for_refresh = session->has_walked = false;
+	return true;
+}
+
+void
+sessions_read_requests(void)
+{
+	ListCell *cell;
+
+	foreach(cell, sessions)
+	{
+		if (read_request(lfirst(cell)))
+			continue;
+		destroy_session(lfirst(cell));
+		sessions = foreach_delete_current(sessions, cell);
+	}
+}
+
+/* Begin the response; NULL means success.  Safe inside callbacks. */
+static void
+begin_response(Session *session, const Failure *failure)
+{
+	static const Failure success;
+
+	session->response.len = 0;
+	buffer_put(&session->response, failure ? failure : &success,
+			   sizeof(Failure));
+}
+
+static void
+respond(Session *session, const Failure *failure)
+{
+	begin_response(session, failure);
+	session->step = STEP_RESPONDING;
+}
+
+static SessionXact
+xact_of(const Session *session)
+{
+	return (SessionXact){session->number, session->request.xact_number};
+}
+
+static void
+on_probe_answered(void *arg, const Reply *reply)
+{
+	Session *session = arg;
+	Failure failure = {0};
+
+	if (reply->kind != REPLY_OK)
+		failure_from_coordinator_reply(&failure, reply);
+	session->probe_client = 0;
+	respond(session, &failure);
+}
+
+static void
+serve_probe(Session *session, Link *link)
+{
+	Client *client = link_client(link);
+
+	if (session->probe_client == link->client_number)
+		return;
+	session->probe_client = link->client_number;
+	coordinator_probe(client, on_probe_answered, session);
+}
+
+static void
+serve_subscribe(Session *session, const Link *link,
+				const Subscription *subscription)
+{
+	const Failure *failure = link_subscription_failure(link, subscription);
+
+	if (subscription_is_ready(subscription))
+		respond(session, NULL);
+	else if (failure != NULL)
+		respond(session, failure);
+}
+
+static void
+serve_receive(Session *session, const Link *link, Subscription *subscription)
+{
+	const Request *request = &session->request;
+	Pool *pool = &subscription->pool;
+	const Failure *failure = link_subscription_failure(link, subscription);
+
+	if (!session->has_walked || session->walked_version != pool->version)
+	{
+		if (!turn_begin_xact())
+			return;
+		begin_response(session, NULL);
+		if (reservation_hand_out(
+				pool, holder_for_session(xact_of(session), request->xid),
+				request, &session->response) > 0)
+		{
+			/* There is room for more now. */
+			turn_again();
+			session->step = STEP_RESPONDING;
+			return;
+		}
+		session->has_walked = true;
+		session->walked_version = pool->version;
+	}
+
+	/* An outage is waited out; what needs someone's attention is not. */
+	if (failure != NULL && !failure->transient)
+		respond(session, failure);
+	else if (turn_is_due(request->wait_until))
+		respond(session, NULL);
+}
+
+/*
+ * For a server or subscription that the relay does not know.  Returns true if
+ * the request's own description is to be taken on trust.
+ */
+static bool
+handle_unknown(Session *session, const char *kind, const char *name)
+{
+	Failure failure;
+
+	/* A commit is visible a moment before its news is posted. */
+	if (!session->has_asked_for_refresh)
+	{
+		session->has_asked_for_refresh = true;
+		links_invalidate();
+		return false;
+	}
+	if (session->request.may_be_uncommitted)
+		return true;
+
+	failure_set(&failure, ERRCODE_UNDEFINED_OBJECT, "%s \"%s\" does not exist",
+				kind, name);
+	respond(session, &failure);
+	return false;
+}
+
+static void
+serve_for_subscription(Session *session, Link *link)
+{
+	const Request *request = &session->request;
+	Subscription *subscription =
+		subscription_find(link->subscriptions, &request->subscription.id);
+
+	if (subscription == NULL || subscription_is_dropped(&subscription->def))
+	{
+		if (!handle_unknown(session, "subscription",
+							request->subscription.name))
+			return;
+		subscription =
+			link_declare(link, &request->subscription, xact_of(session));
+	}
+
+	if (request->kind == REQUEST_SUBSCRIBE)
+		serve_subscribe(session, link, subscription);
+	else if (request->kind == REQUEST_RECEIVE)
+		serve_receive(session, link, subscription);
+	else
+	{
+		reservation_give_back(
+			&subscription->pool,
+			holder_for_session(xact_of(session), request->xid), request);
+		respond(session, NULL);
+	}
+}
+
+static void
+serve(Session *session)
+{
+	const Server *server = &session->request.server;
+	Link *link = links_find(&server->id);
+	const Failure *failure;
+
+	if (link == NULL)
+	{
+		if (!handle_unknown(session, "server", NameStr(server->name)))
+			return;
+		link = links_declare(server, xact_of(session));
+	}
+
+	if ((failure = link_failure(link)) != NULL)
+	{
+		cancel_probe(session);
+		respond(session, failure);
+	}
+	else if (session->request.kind == REQUEST_PROBE)
+		serve_probe(session, link);
+	else
+		serve_for_subscription(session, link);
+}
+
+void
+sessions_serve(void)
+{
+	ListCell *cell;
+
+	foreach(cell, sessions)
+	{
+		Session *session = lfirst(cell);
+
+		if (session->step == STEP_SERVING)
+			serve(session);
+
+		/* If the session has gone, the next read will say so. */
+		if (session->step == STEP_RESPONDING &&
+			shm_mq_send_now(session->channel.responses, session->response.len,
+							session->response.data, true) != SHM_MQ_WOULD_BLOCK)
+		{
+			buffer_free(&session->response);
+			session->step = STEP_READING;
+		}
+	}
+}
+
+bool
+sessions_are_idle(void)
+{
+	ListCell *cell;
+
+	foreach(cell, sessions)
+		if (((Session *) lfirst(cell))->step != STEP_READING)
+			return false;
+	return true;
+}

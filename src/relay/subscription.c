@@ -1,0 +1,274 @@
+/*-------------------------------------------------------------------------
+ *
+ * subscription.c
+ *	  A subscription, as the relay runs it: its consumers, and its beginning and
+ *end.
+ *
+ * A dropped subscription lingers until the broker has its acknowledgements, or
+ * has been told to unsubscribe.  One that must seek receives nothing until
+ *every partition has, and that is on record; a crash before then just seeks
+ *again.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+
+#include "relay/acks.h"
+#include "relay/intake.h"
+#include "relay/pruning.h"
+#include "relay/replies.h"
+#include "relay/reservation.h"
+#include "relay/turn.h"
+#include "store/tables.h"
+
+#define RECOUNT_MS 60000
+#define LONGEST_RETRY_MS 2000
+#define LOCK_RETRY_MS 100
+
+Subscription *
+subscription_create(const SubscriptionDef *def)
+{
+	MemoryContext memory = AllocSetContextCreate(
+		TopMemoryContext, "pg_pulsar subscription", ALLOCSET_DEFAULT_SIZES);
+	Subscription *subscription =
+		MemoryContextAllocZero(memory, sizeof(Subscription));
+
+	subscription->memory = memory;
+	subscription->def = *def;
+	pool_init(&subscription->pool, memory);
+	return subscription;
+}
+
+static void
+close_feeds(Subscription *subscription)
+{
+	ListCell *cell;
+
+	foreach(cell, subscription->feeds)
+		feed_close(lfirst(cell), &subscription->pool);
+}
+
+void
+subscription_destroy(Subscription *subscription)
+{
+	pool_clear(&subscription->pool);
+	close_feeds(subscription);
+	if (subscription->client != NULL)
+		client_cancel(subscription->client, subscription);
+	MemoryContextDelete(subscription->memory);
+}
+
+Subscription *
+subscription_find(List *subscriptions, const void *id)
+{
+	ListCell *cell;
+
+	foreach(cell, subscriptions)
+		if (memcmp(&((Subscription *) lfirst(cell))->def.id, id, UUID_LEN) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+void
+subscription_redefine(Subscription *subscription, const SubscriptionDef *def)
+{
+	ListCell *cell;
+
+	if (def->type != subscription->def.type ||
+		def->must_seek != subscription->def.must_seek)
+		close_feeds(subscription);
+	if (def->must_seek != subscription->def.must_seek)
+		foreach(cell, subscription->feeds)
+			((Feed *) lfirst(cell))->chore_is_done = false;
+
+	subscription->must_recheck_inbox |=
+		subscription_is_dropped(def) &&
+		!subscription_is_dropped(&subscription->def);
+	subscription->def = *def;
+}
+
+static void
+on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
+{
+	Subscription *subscription = arg;
+
+	subscription->is_counting = false;
+	subscription->has_new_count = true;
+	subscription->count_failure.sqlstate = 0;
+	if (reply->kind == REPLY_OK)
+		subscription->n_partitions = n_partitions;
+	else
+		failure_from_topic_reply(&subscription->count_failure, reply,
+								 subscription->def.topic);
+}
+
+static void
+match_feeds_to_count(Subscription *subscription)
+{
+	uint32 n_partitions = subscription->n_partitions;
+	MemoryContext caller = MemoryContextSwitchTo(subscription->memory);
+
+	/* Partitions are only ever added, unless the topic was made anew. */
+	if (subscription->feeds != NIL &&
+		((subscription_feed(subscription, 0)->partition == NOT_PARTITIONED) !=
+			 (n_partitions == 0) ||
+		 list_length(subscription->feeds) > Max(n_partitions, 1)))
+	{
+		pool_clear(&subscription->pool);
+		close_feeds(subscription);
+		list_free_deep(subscription->feeds);
+		subscription->feeds = NIL;
+	}
+
+	for (uint32 index = list_length(subscription->feeds);
+		 index < Max(n_partitions, 1); index++)
+	{
+		Feed *feed = palloc0(sizeof(Feed));
+
+		feed->partition = n_partitions == 0 ? NOT_PARTITIONED : (int32) index;
+		feed->is_added_later = subscription->was_counted;
+		partition_name(subscription->def.topic, n_partitions, index,
+					   feed->name);
+		subscription->feeds = lappend(subscription->feeds, feed);
+	}
+	subscription->was_counted = true;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+count_partitions(Subscription *subscription)
+{
+	if (subscription->has_new_count &&
+		subscription->count_failure.sqlstate != 0)
+		subscription->count_at =
+			turn_back_off(&subscription->count_delay_ms, LONGEST_RETRY_MS);
+	else if (subscription->has_new_count)
+	{
+		match_feeds_to_count(subscription);
+		subscription->count_at = turn_time_plus_ms(RECOUNT_MS);
+	}
+	subscription->has_new_count = false;
+
+	if (subscription->is_counting || !turn_is_due(subscription->count_at))
+		return;
+	subscription->is_counting = true;
+	client_count_partitions(subscription->client, subscription->def.topic,
+							on_partitions_counted, subscription);
+}
+
+/* Returns true once every partition has done it. */
+static bool
+do_chores(Subscription *subscription)
+{
+	bool all_done = subscription->feeds != NIL;
+	ListCell *cell;
+
+	foreach(cell, subscription->feeds)
+	{
+		feed_do_chore(lfirst(cell), &subscription->def);
+		all_done &= ((Feed *) lfirst(cell))->chore_is_done;
+	}
+	return all_done;
+}
+
+/* Returns true when it is over. */
+static bool
+unsubscribe(Subscription *subscription)
+{
+	const Failure *failure = subscription_failure(subscription);
+	bool topic_is_gone =
+		failure != NULL &&
+		failure->sqlstate == ERRCODE_FROM_BROKER(SERVER_TOPIC_NOT_FOUND);
+
+	if (!(do_chores(subscription) || topic_is_gone) || !turn_begin_xact())
+		return false;
+
+	/* Doing it again after a crash would hit a successor of the same name. */
+	if (tables_exist())
+		subscription_delete(&subscription->def.id);
+	ForceSyncCommit();
+	turn_commit_xact();
+	return true;
+}
+
+static void
+seek(Subscription *subscription)
+{
+	SubscriptionDef def;
+
+	if (!do_chores(subscription) || !turn_begin_xact() || !tables_exist())
+		return;
+	if (!subscription_lock(&subscription->def, false) ||
+		!subscription_by_id(&subscription->def.id, &def))
+	{
+		(void) turn_time_plus_ms(LOCK_RETRY_MS);
+		return;
+	}
+
+	def.must_seek = false;
+	subscription_write(&def);
+	turn_commit_xact();
+	subscription_redefine(subscription, &def);
+}
+
+bool
+subscription_advance(Subscription *subscription, Client *client)
+{
+	const SubscriptionDef *def = &subscription->def;
+	ListCell *cell;
+
+	subscription->client = client;
+	count_partitions(subscription);
+	foreach(cell, subscription->feeds)
+		feed_advance(lfirst(cell), client, def, &subscription->pool);
+
+	if (def->unsubscribe)
+		return !unsubscribe(subscription);
+	if (def->must_seek)
+	{
+		seek(subscription);
+		return true;
+	}
+
+	intake_advance(subscription);
+	acks_flush(subscription);
+	if (subscription_is_dropped(def))
+		return subscription->must_recheck_inbox ||
+			   !dlist_is_empty(&subscription->pool.ride) ||
+			   acks_are_outstanding(list_make1(subscription));
+
+	reservation_end_delays(&subscription->pool);
+	foreach(cell, subscription->feeds)
+		pruning_advance_feed(subscription, lfirst(cell));
+	return true;
+}
+
+bool
+subscription_is_ready(const Subscription *subscription)
+{
+	ListCell *cell;
+
+	foreach(cell, subscription->feeds)
+		if (!feed_is_usable(lfirst(cell)))
+			return false;
+	return subscription->feeds != NIL && !subscription->def.must_seek;
+}
+
+const Failure *
+subscription_failure(const Subscription *subscription)
+{
+	ListCell *cell;
+
+	if (subscription->rewound.sqlstate != 0)
+		return &subscription->rewound;
+	foreach(cell, subscription->feeds)
+		if (((Feed *) lfirst(cell))->failure.sqlstate != 0)
+			return &((Feed *) lfirst(cell))->failure;
+	return subscription->feeds == NIL &&
+				   subscription->count_failure.sqlstate != 0
+			   ? &subscription->count_failure
+			   : NULL;
+}

@@ -1,0 +1,60 @@
+/*-------------------------------------------------------------------------
+ *
+ * subscription.h
+ *	  A subscription, as the relay runs it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_SUBSCRIPTION_H
+#define RELAY_SUBSCRIPTION_H
+
+#include "relay/feed.h"
+
+typedef struct Subscription
+{
+	MemoryContext memory;
+	SubscriptionDef def;
+	SessionXact declared_by; /* if its definition is not committed */
+	Pool pool;
+
+	Client *client; /* once it has begun */
+	List *feeds;	/* by partition */
+	bool was_counted;
+	bool is_counting;
+	bool has_new_count;
+	uint32 n_partitions;
+	TimestampTz count_at;
+	int count_delay_ms;
+	Failure count_failure;
+
+	double message_size; /* a guess, on the high side */
+	bool must_recheck_inbox;
+	Failure rewound;
+	Failure unreadable; /* the last message that was */
+	int64 n_suppressed;
+} Subscription;
+
+extern Subscription *subscription_create(const SubscriptionDef *def);
+extern void subscription_destroy(Subscription *subscription);
+
+/* NULL if there is none with this id. */
+extern Subscription *subscription_find(List *subscriptions, const void *id);
+
+extern void subscription_redefine(Subscription *subscription,
+								  const SubscriptionDef *def);
+
+/* Returns false once a dropped one has nothing left to do. */
+extern bool subscription_advance(Subscription *subscription, Client *client);
+
+extern bool subscription_is_ready(const Subscription *subscription);
+
+/* What keeps it from receiving, or NULL. */
+extern const Failure *subscription_failure(const Subscription *subscription);
+
+static inline Feed *
+subscription_feed(const Subscription *subscription, int32 partition)
+{
+	return list_nth(subscription->feeds, Max(partition, 0));
+}
+
+#endif /* RELAY_SUBSCRIPTION_H */

@@ -1,0 +1,164 @@
+/*-------------------------------------------------------------------------
+ *
+ * turn.c
+ *	  What the parts of a relay share during one turn of its loop.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_foreign_server.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/lock.h"
+#include "utils/memutils.h"
+
+#include "convert.h"
+#include "ipc/relays.h"
+#include "relay/turn.h"
+#include "settings.h"
+#include "store/tables.h"
+
+#define LOCK_RETRY_MS 50
+#define FIRST_BACKOFF_MS 100
+#define STATISTICS_DELAY_MS 1000
+#define KEEP_ALIVE_MS 30000
+
+uv_loop_t *relay_loop;
+RelaySlot *my_relay_slot;
+TimestampTz turn_time;
+bool waiters_need_answers;
+
+static MemoryContext turn_memory;
+static TimestampTz next_turn;
+static TimestampTz statistics_due;
+
+void
+turn_begin(void)
+{
+	if (turn_memory == NULL)
+		turn_memory = AllocSetContextCreate(TopMemoryContext, "pg_pulsar turn",
+											ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(turn_memory);
+	MemoryContextReset(turn_memory);
+	turn_time = GetCurrentTimestamp();
+	next_turn = DT_NOEND;
+}
+
+TimestampTz
+turn_end(void)
+{
+	turn_commit_xact();
+
+	/* Without these, autovacuum would never learn of the deleted rows. */
+	if (statistics_due != 0 && turn_is_due(statistics_due))
+	{
+		pgstat_report_stat(true);
+		statistics_due = 0;
+	}
+	return next_turn;
+}
+
+bool
+turn_is_due(TimestampTz time)
+{
+	if (time <= turn_time)
+		return true;
+	next_turn = Min(next_turn, time);
+	return false;
+}
+
+void
+turn_again(void)
+{
+	next_turn = turn_time;
+}
+
+TimestampTz
+turn_time_plus_ms(int64 ms)
+{
+	TimestampTz time = GetCurrentTimestamp() + MS_TO_USECS(ms);
+
+	next_turn = Min(next_turn, time);
+	return time;
+}
+
+TimestampTz
+turn_back_off(int *delay_ms, int limit_ms)
+{
+	*delay_ms =
+		*delay_ms == 0 ? FIRST_BACKOFF_MS : Min(2 * *delay_ms, limit_ms);
+
+	/* The clock's low digits are random enough to keep relays out of step. */
+	return turn_time_plus_ms(*delay_ms / 2 + turn_time % *delay_ms);
+}
+
+bool
+turn_begin_xact(void)
+{
+	if (IsTransactionState())
+		return true;
+
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	MemoryContextSwitchTo(turn_memory);
+	if (!tables_exist() || tables_try_lock())
+		return true;
+
+	turn_commit_xact();
+	(void) turn_time_plus_ms(LOCK_RETRY_MS);
+	return false;
+}
+
+void
+turn_commit_xact(void)
+{
+	if (!IsTransactionState())
+		return;
+
+	if (statistics_due == 0 && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		statistics_due = turn_time_plus_ms(STATISTICS_DELAY_MS);
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(turn_memory);
+}
+
+bool
+turn_begin_server_xact(Oid server)
+{
+	LOCKTAG tag;
+
+	if (!turn_begin_xact())
+		return false;
+
+	/* Whoever drops or resets a server posts the news before it unlocks. */
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ForeignServerRelationId, server, 0);
+	if (tables_exist() &&
+		LockAcquire(&tag, AccessShareLock, false, true) !=
+			LOCKACQUIRE_NOT_AVAIL &&
+		!(pg_atomic_read_u32(&my_relay_slot->news) & NEWS_CATALOG))
+		return true;
+
+	(void) turn_time_plus_ms(LOCK_RETRY_MS);
+	return false;
+}
+
+Client *
+turn_create_client(const ServerOptions *options)
+{
+	ClientOptions client = {
+		.url = &options->url,
+		.listener_name =
+			options->listener_name[0] ? options->listener_name : NULL,
+		.version = "pg_pulsar " PG_PULSAR_VERSION,
+		.timeout_ms = pulsar_broker_timeout_ms,
+		.keep_alive_ms = Min(KEEP_ALIVE_MS, 3 * pulsar_broker_timeout_ms),
+		.acquire_socket = AcquireExternalFD,
+		.release_socket = ReleaseExternalFD,
+	};
+
+	return client_create(relay_loop, &client);
+}

@@ -1,0 +1,57 @@
+/*-------------------------------------------------------------------------
+ *
+ * turn.h
+ *	  What the parts of a relay share during one turn of its loop.
+ *
+ * No part ever waits.  Each is called once a turn, does what it can, and says
+ * when it needs another turn at the latest.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_TURN_H
+#define RELAY_TURN_H
+
+#include <uv.h>
+
+#include "utils/timestamp.h"
+
+#include "ipc/shared.h"
+#include "store/options.h"
+
+extern uv_loop_t *relay_loop;
+extern RelaySlot *my_relay_slot;
+
+/* When this turn began. */
+extern TimestampTz turn_time;
+
+extern void turn_begin(void);
+
+/* Returns when the next turn is needed, or DT_NOEND. */
+extern TimestampTz turn_end(void);
+
+/* A time that has not come is remembered for this turn only. */
+extern bool turn_is_due(TimestampTz time);
+extern void turn_again(void);
+
+extern TimestampTz turn_time_plus_ms(int64 ms);
+
+/* Double a delay up to a limit, and return a jittered time that far ahead. */
+extern TimestampTz turn_back_off(int *delay_ms, int limit_ms);
+
+/*
+ * Be in a transaction, which lasts at most until the end of the turn, with the
+ * extension's tables locked if there are any.  If that would mean waiting,
+ * returns false and asks for another turn.
+ */
+extern bool turn_begin_xact(void);
+extern void turn_commit_xact(void);
+
+/* The same, and be sure that the server is as the relay last read it. */
+extern bool turn_begin_server_xact(Oid server);
+
+extern Client *turn_create_client(const ServerOptions *options);
+
+/* Have the sessions that wait for deliveries looked after. */
+extern bool waiters_need_answers;
+
+#endif /* RELAY_TURN_H */

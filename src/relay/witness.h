@@ -1,0 +1,50 @@
+/*-------------------------------------------------------------------------
+ *
+ * witness.h
+ *	  Writing, reading and keeping a server's witness topic.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RELAY_WITNESS_H
+#define RELAY_WITNESS_H
+
+#include "client/consumer.h"
+#include "client/producer.h"
+#include "relay/mailbox.h"
+
+typedef struct Witness
+{
+	Client *client;
+	Mailbox *mailbox;
+	char topic[TOPIC_NAME_SIZE];
+	char partition[PARTITION_NAME_SIZE];
+
+	Consumer *keeper;
+	Producer *producer;
+	bool is_claimed;
+	ActionKind writing;
+
+	Consumer *reader;
+	bool reader_is_open;
+	Arrival *unread;
+	Arrival *last_unread;
+	Arrival *being_read;
+} Witness;
+
+/* These carry out actions, and post the answers to the mailbox. */
+extern void witness_connect(Witness *witness, Client *client, Mailbox *mailbox,
+							const char *topic);
+extern void witness_claim(Witness *witness, const char *producer_name,
+						  bool fence);
+extern void witness_write(Witness *witness, const Action *action);
+extern void witness_start_reading(Witness *witness, Bookmark bookmark);
+extern void witness_stop_reading(Witness *witness);
+extern void witness_disconnect(Witness *witness);
+
+/* The event lasts until the next call. */
+extern bool witness_next_marker(Witness *witness, Event *event);
+
+/* Let the broker forget what lies before this position. */
+extern void witness_trim(Witness *witness, Position position);
+
+#endif /* RELAY_WITNESS_H */

@@ -1,0 +1,26 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.h
+ *	  The pulsar.* configuration parameters.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef PG_PULSAR_SETTINGS_H
+#define PG_PULSAR_SETTINGS_H
+
+extern bool pulsar_enabled;
+extern char *pulsar_default_server;
+extern int pulsar_operation_timeout_ms;
+extern int pulsar_broker_timeout_ms;
+extern int pulsar_history_retention_s;
+extern int pulsar_inbox_retention_s;
+extern int pulsar_max_message_size_kb;
+extern int pulsar_max_transaction_size_kb;
+extern int pulsar_max_backlog_kb;
+extern int pulsar_max_servers;
+
+#define KB_TO_BYTES(kb) ((int64) (kb) *1024)
+
+extern void settings_init(void);
+
+#endif /* PG_PULSAR_SETTINGS_H */

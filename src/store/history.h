@@ -1,0 +1,23 @@
+/*-------------------------------------------------------------------------
+ *
+ * history.h
+ *	  The outcomes of recently settled transactions.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef STORE_HISTORY_H
+#define STORE_HISTORY_H
+
+#include "utils/uuid.h"
+
+/* Sorts the ids. */
+extern void history_record(const pg_uuid_t *server, pg_uuid_t *ids, int n_ids,
+						   bool discarded);
+
+/* Whether the id is known; "discarded" if that is so for any server. */
+extern bool history_find(const pg_uuid_t *id, bool *discarded);
+
+/* Returns true if it stopped at the limit. */
+extern bool history_prune(int limit);
+
+#endif /* STORE_HISTORY_H */

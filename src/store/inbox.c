@@ -1,0 +1,255 @@
+/*-------------------------------------------------------------------------
+ *
+ * inbox.c
+ *	  The inbox: one claim for each acknowledged message.
+ *
+ * A claim is a row under a unique key, inserted in the acknowledging
+ * transaction.  So it commits with that transaction's other rows, and of two
+ * rivals one at most gets it; that, and not the broker, is what makes an
+ * acknowledgement happen once.
+ *
+ * Claims cannot be kept for ever.  Pruning raises a floor in the transaction
+ * that deletes them, and a session reads the floor only after it has claimed.
+ * It therefore meets either the old claim or the new floor.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/subtrans.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+
+#include "store/inbox.h"
+#include "store/subscription.h"
+#include "store/tables.h"
+
+enum
+{
+	INBOX_SUBSCRIPTION,
+	INBOX_PARTITION,
+	INBOX_BATCH_INDEX,
+	INBOX_LEDGER,
+	INBOX_ENTRY,
+	INBOX_PUBLISH_TIME,
+	INBOX_COLUMNS
+};
+enum
+{
+	FLOORS_SUBSCRIPTION,
+	FLOORS_PARTITION,
+	FLOORS_LEDGER,
+	FLOORS_ENTRY
+};
+
+/* Both tables begin with these two columns. */
+static void
+scan_partition(TableScan *scan, TableId table, ScanView view, LOCKMODE mode,
+			   const void *subscription, int32 partition)
+{
+	scan_prepare(scan, table, view, mode);
+	scan_where_uuid(scan, INBOX_SUBSCRIPTION, subscription);
+	scan_where(scan, INBOX_PARTITION, BTEqualStrategyNumber, F_INT4EQ,
+			   Int32GetDatum(partition));
+}
+
+static void
+scan_entry(TableScan *scan, LOCKMODE mode, const MessageId *id)
+{
+	scan_partition(scan, TABLE_INBOX, VIEW_DIRTY, mode, id->subscription,
+				   id->partition);
+	scan_where(scan, INBOX_LEDGER, BTEqualStrategyNumber, F_INT8EQ,
+			   UInt64GetDatum(id->position.ledger));
+	scan_where(scan, INBOX_ENTRY, BTEqualStrategyNumber, F_INT8EQ,
+			   UInt64GetDatum(id->position.entry));
+	scan_where(scan, INBOX_PUBLISH_TIME, BTEqualStrategyNumber, F_INT8EQ,
+			   UInt64GetDatum(id->publish_time));
+}
+
+static void
+scan_message(TableScan *scan, const MessageId *id)
+{
+	scan_entry(scan, RowExclusiveLock, id);
+	scan_where(scan, INBOX_BATCH_INDEX, BTEqualStrategyNumber, F_INT4EQ,
+			   UInt32GetDatum(id->batch_index));
+}
+
+static bool
+is_own_claim(const TableScan *scan)
+{
+	return TransactionIdIsCurrentTransactionId(
+		HeapTupleHeaderGetXmin(scan->tuple->t_data));
+}
+
+/* The index saw another claim when we inserted "mine": whose is it? */
+static ClaimResult
+judge_collision(Relation inbox, const MessageId *id, ItemPointer mine)
+{
+	ClaimResult result = CLAIM_MADE; /* if the rival has since aborted */
+	TableScan scan;
+
+	scan_message(&scan, id);
+	while (result != CLAIM_REPEATED && scan_next(&scan))
+		if (!ItemPointerEquals(&scan.tuple->t_self, mine))
+			result = is_own_claim(&scan) ? CLAIM_REPEATED : CLAIM_CONFLICT;
+	scan_end(&scan);
+
+	if (result == CLAIM_REPEATED)
+		simple_heap_delete(inbox, mine);
+	return result;
+}
+
+ClaimResult
+inbox_claim(const MessageId *id)
+{
+	Relation inbox = table_use(TABLE_INBOX, RowExclusiveLock);
+	Relation index = table_primary_key(TABLE_INBOX, RowExclusiveLock);
+	IndexInfo index_info = {.type = T_IndexInfo}; /* which btree ignores */
+	Datum values[INBOX_COLUMNS] = {
+		[INBOX_SUBSCRIPTION] = PointerGetDatum(id->subscription),
+		[INBOX_PARTITION] = Int32GetDatum(id->partition),
+		[INBOX_BATCH_INDEX] = UInt32GetDatum(id->batch_index),
+		[INBOX_LEDGER] = UInt64GetDatum(id->position.ledger),
+		[INBOX_ENTRY] = UInt64GetDatum(id->position.entry),
+		[INBOX_PUBLISH_TIME] = UInt64GetDatum(id->publish_time),
+	};
+	Datum key[INBOX_COLUMNS];
+	bool nulls[INBOX_COLUMNS] = {0};
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(inbox), values, nulls);
+	ClaimResult result = CLAIM_MADE;
+
+	for (int i = 0; i < INBOX_COLUMNS; i++)
+		key[i] = values[index->rd_index->indkey.values[i] - 1];
+
+	/* As for a deferred constraint: insert anyway, and only tell of a rival. */
+	simple_heap_insert(inbox, tuple);
+	if (!index_insert(index, key, nulls, &tuple->t_self, inbox,
+					  UNIQUE_CHECK_PARTIAL, false, &index_info))
+		result = judge_collision(inbox, id, &tuple->t_self);
+
+	heap_freetuple(tuple);
+	index_close(index, NoLock);
+	table_close(inbox, NoLock);
+	return result;
+}
+
+void
+inbox_unclaim(const MessageId *id)
+{
+	TableScan scan;
+
+	/* A row cannot be deleted by the command that inserted it. */
+	CommandCounterIncrement();
+	scan_message(&scan, id);
+	while (scan_next(&scan))
+		if (is_own_claim(&scan))
+			(void) scan_try_delete(&scan);
+	scan_end(&scan);
+}
+
+void
+inbox_visit_entry(const MessageId *id,
+				  void (*visit)(void *arg, const Claim *claim), void *arg)
+{
+	TableScan scan;
+
+	scan_entry(&scan, AccessShareLock, id);
+	while (scan_next(&scan))
+	{
+		HeapTupleHeader header = scan.tuple->t_data;
+		Claim claim = {DatumGetUInt32(scan.values[INBOX_BATCH_INDEX]),
+					   !TransactionIdIsValid(scan.dirty.xmin),
+					   HeapTupleHeaderGetXmin(header)};
+
+		if (!claim.committed)
+			claim.xid = SubTransGetTopmostTransaction(claim.xid);
+		visit(arg, &claim);
+	}
+	scan_end(&scan);
+}
+
+Position
+inbox_floor(const pg_uuid_t *subscription, int32 partition)
+{
+	TableScan scan;
+	Position floor = {0, 0};
+
+	scan_partition(&scan, TABLE_FLOORS, VIEW_LATEST, AccessShareLock,
+				   subscription, partition);
+	if (scan_next(&scan))
+		floor = (Position){DatumGetUInt64(scan.values[FLOORS_LEDGER]),
+						   DatumGetUInt64(scan.values[FLOORS_ENTRY])};
+	scan_end(&scan);
+	return floor;
+}
+
+bool
+inbox_prune(const pg_uuid_t *subscription, int32 partition, Position floor,
+			int limit)
+{
+	Datum values[] = {UUIDPGetDatum(subscription), Int32GetDatum(partition),
+					  UInt64GetDatum(floor.ledger),
+					  UInt64GetDatum(floor.entry)};
+	TableScan scan;
+	int n_deleted = 0;
+
+	scan_partition(&scan, TABLE_INBOX, VIEW_LATEST, RowExclusiveLock,
+				   subscription, partition);
+	while (n_deleted < limit && scan_next(&scan))
+	{
+		Position position = {DatumGetUInt64(scan.values[INBOX_LEDGER]),
+							 DatumGetUInt64(scan.values[INBOX_ENTRY])};
+
+		if (position_compare(position, floor) >= 0)
+			break;
+		n_deleted += scan_try_delete(&scan);
+	}
+	scan_end(&scan);
+
+	if (n_deleted > 0 &&
+		position_compare(floor, inbox_floor(subscription, partition)) > 0)
+	{
+		scan_partition(&scan, TABLE_FLOORS, VIEW_LATEST, RowExclusiveLock,
+					   subscription, partition);
+		scan_upsert(&scan, values, NULL);
+	}
+	return n_deleted == limit;
+}
+
+/* Step "id" to the next subscription that has claims. */
+static bool
+next_subscription(pg_uuid_t *id)
+{
+	pg_uuid_t previous = *id;
+	TableScan scan;
+	bool found;
+
+	scan_prepare(&scan, TABLE_INBOX, VIEW_LATEST, AccessShareLock);
+	scan_where(&scan, INBOX_SUBSCRIPTION, BTGreaterStrategyNumber, F_UUID_GT,
+			   UUIDPGetDatum(&previous));
+	found = scan_next(&scan);
+	if (found)
+		*id = *DatumGetUUIDP(scan.values[INBOX_SUBSCRIPTION]);
+	scan_end(&scan);
+	return found;
+}
+
+bool
+inbox_sweep_orphans(int limit)
+{
+	pg_uuid_t id = {{0}};
+
+	while (limit > 0 && next_subscription(&id))
+	{
+		SubscriptionDef def;
+		TableScan scan;
+
+		if (subscription_by_id(&id, &def))
+			continue;
+		scan_prepare(&scan, TABLE_INBOX, VIEW_LATEST, RowExclusiveLock);
+		scan_where_uuid(&scan, INBOX_SUBSCRIPTION, &id);
+		limit -= scan_delete_rest(&scan, limit);
+	}
+	return limit == 0;
+}

@@ -1,0 +1,48 @@
+/*-------------------------------------------------------------------------
+ *
+ * inbox.h
+ *	  The inbox: one claim for each acknowledged message.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef STORE_INBOX_H
+#define STORE_INBOX_H
+
+#include "utils/uuid.h"
+
+#include "store/message_id.h"
+
+typedef enum ClaimResult
+{
+	CLAIM_MADE,
+	CLAIM_REPEATED, /* by this transaction */
+	CLAIM_CONFLICT	/* the caller must raise an error */
+} ClaimResult;
+
+/* Never waits.  The caller must check the floor afterwards. */
+extern ClaimResult inbox_claim(const MessageId *id);
+
+/* Give up a claim of this transaction's. */
+extern void inbox_unclaim(const MessageId *id);
+
+typedef struct Claim
+{
+	uint32 batch_index;
+	bool committed;
+	TransactionId xid; /* top-level, unless committed */
+} Claim;
+
+/* Visit the claims on the members of one entry; id->batch_index is ignored. */
+extern void inbox_visit_entry(const MessageId *id,
+							  void (*visit)(void *arg, const Claim *claim),
+							  void *arg);
+
+/* The position below which a partition's claims are gone, or {0, 0}. */
+extern Position inbox_floor(const pg_uuid_t *subscription, int32 partition);
+
+/* These return true if they stopped at the limit. */
+extern bool inbox_prune(const pg_uuid_t *subscription, int32 partition,
+						Position floor, int limit);
+extern bool inbox_sweep_orphans(int limit);
+
+#endif /* STORE_INBOX_H */

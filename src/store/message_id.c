@@ -1,0 +1,137 @@
+/*-------------------------------------------------------------------------
+ *
+ * message_id.c
+ *	  The identity of a received message, as text and as journal bytes.
+ *
+ * The text is "1:subscription:partition:ledger:entry:index:publish time", with
+ * the subscription in hexadecimal.  The leading 1 is the format's version:
+ * users store ids, so every later release has to read this one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "store/message_id.h"
+
+#define VERSION_PREFIX "1:"
+
+static const char hex_digits[] = "0123456789abcdef";
+
+void
+message_id_format(const MessageId *id, char text[MESSAGE_ID_TEXT_SIZE])
+{
+	char subscription[2 * sizeof(id->subscription) + 1] = {0};
+
+	for (size_t i = 0; i < sizeof(id->subscription); i++)
+	{
+		subscription[2 * i] = hex_digits[id->subscription[i] >> 4];
+		subscription[2 * i + 1] = hex_digits[id->subscription[i] & 0x0F];
+	}
+	snprintf(text, MESSAGE_ID_TEXT_SIZE,
+			 VERSION_PREFIX "%s:%" PRId32 ":%" PRIu64 ":%" PRIu64 ":%" PRIu32
+							":%" PRIu64,
+			 subscription, id->partition, id->position.ledger,
+			 id->position.entry, id->batch_index, id->publish_time);
+}
+
+static bool
+skip(ByteReader *reader, const char *expected)
+{
+	Bytes wanted = bytes_from_string(expected);
+
+	if (reader->rest.len < wanted.len ||
+		memcmp(reader->rest.data, wanted.data, wanted.len) != 0)
+		return false;
+	(void) reader_take(reader, wanted.len);
+	return true;
+}
+
+/* The value of the next character as a digit in this base, or -1. */
+static int
+peek_digit(const ByteReader *reader, int base)
+{
+	const char *digit = reader->rest.len > 0
+							? memchr(hex_digits, reader->rest.data[0], base)
+							: NULL;
+
+	return digit != NULL ? (int) (digit - hex_digits) : -1;
+}
+
+static uint8_t
+take_hex_digit(ByteReader *reader)
+{
+	int digit = peek_digit(reader, 16);
+
+	(void) reader_u8(reader);
+	reader->failed |= digit < 0;
+	return digit & 0x0F;
+}
+
+/* A colon and a decimal number. */
+static uint64_t
+take_field(ByteReader *reader, uint64_t max)
+{
+	uint64_t value = 0;
+	int digit;
+
+	reader->failed |= !skip(reader, ":") || peek_digit(reader, 10) < 0;
+	while (!reader->failed && (digit = peek_digit(reader, 10)) >= 0)
+	{
+		reader->failed = value > (max - digit) / 10;
+		value = value * 10 + digit;
+		(void) reader_u8(reader);
+	}
+	return value;
+}
+
+bool
+message_id_parse(Bytes text, MessageId *id)
+{
+	ByteReader reader = {text, false};
+
+	if (!skip(&reader, VERSION_PREFIX))
+		return false;
+	for (size_t i = 0; i < sizeof(id->subscription); i++)
+	{
+		id->subscription[i] = take_hex_digit(&reader) << 4;
+		id->subscription[i] |= take_hex_digit(&reader);
+	}
+	id->partition = skip(&reader, ":-1")
+						? NOT_PARTITIONED
+						: (int32_t) take_field(&reader, INT32_MAX);
+	id->position.ledger = take_field(&reader, UINT64_MAX);
+	id->position.entry = take_field(&reader, UINT64_MAX);
+	id->batch_index = take_field(&reader, INT32_MAX);
+	id->publish_time = take_field(&reader, UINT64_MAX);
+	return !reader.failed && reader.rest.len == 0;
+}
+
+void
+message_id_put(ByteBuffer *buffer, const MessageId *id)
+{
+	buffer_put(buffer, id->subscription, sizeof(id->subscription));
+	buffer_put_u64(buffer, id->position.ledger);
+	buffer_put_u64(buffer, id->position.entry);
+	buffer_put_u64(buffer, id->publish_time);
+	buffer_put_u32(buffer, (uint32_t) id->partition);
+	buffer_put_u32(buffer, id->batch_index);
+}
+
+bool
+message_id_take(ByteReader *reader, MessageId *id)
+{
+	if (reader->failed || reader->rest.len < MESSAGE_ID_STORED_SIZE)
+		return false;
+
+	memcpy(id->subscription, reader_take(reader, sizeof(id->subscription)).data,
+		   sizeof(id->subscription));
+	id->position.ledger = reader_u64(reader);
+	id->position.entry = reader_u64(reader);
+	id->publish_time = reader_u64(reader);
+	id->partition = (int32_t) reader_u32(reader);
+	id->batch_index = reader_u32(reader);
+	return true;
+}

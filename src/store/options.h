@@ -1,0 +1,43 @@
+/*-------------------------------------------------------------------------
+ *
+ * options.h
+ *	  The options of a pulsar server.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef STORE_OPTIONS_H
+#define STORE_OPTIONS_H
+
+#include "nodes/pg_list.h"
+
+#include "client/producer.h"
+#include "errors.h"
+#include "wire/routing.h"
+
+/*
+ * Plain data with zeroed padding, so that it can be compared and sent to the
+ * relay as it is.  Like every name that is bound for the broker, its strings
+ * are UTF-8.
+ */
+typedef struct ServerOptions
+{
+	ServiceUrl url;
+	char namespace[TOPIC_NAME_SIZE / 2];
+	char topics[2048];					 /* empty: any */
+	char witness_topic[TOPIC_NAME_SIZE]; /* empty: named after the server */
+	char listener_name[128];
+	char txn_id_property[128];
+	Compression compression;
+	Hashing hashing;
+	Batching batching;
+} ServerOptions;
+
+/* "catalog" is that of the object which the list of DefElems belongs to. */
+extern bool options_parse(List *definitions, Oid catalog,
+						  ServerOptions *options, Failure *failure);
+
+/* Whether the "topics" option lets this normalized topic be used. */
+extern bool options_allow_topic(const ServerOptions *options,
+								const char *topic);
+
+#endif /* STORE_OPTIONS_H */

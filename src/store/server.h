@@ -1,0 +1,59 @@
+/*-------------------------------------------------------------------------
+ *
+ * server.h
+ *	  Servers: the foreign server object, and its lasting identity.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef STORE_SERVER_H
+#define STORE_SERVER_H
+
+#include "ipc/shared.h"
+#include "store/options.h"
+
+#define WRAPPER_NAME "pulsar"
+#define WITNESS_TOPIC_PREFIX "pg_pulsar_witness_"
+
+/* Plain data, like its options. */
+typedef struct Server
+{
+	Oid oid;
+	NameData name;
+	pg_uuid_t id;
+	int64 epoch;
+	bool paused;  /* by its owner */
+	bool is_copy; /* restored or cloned, and not taken over */
+	bool superseded;
+	ServerOptions options; /* with the witness topic filled in */
+} Server;
+
+/*
+ * Find a server for the current user to use, and keep it from being dropped
+ * until the transaction ends.  The result is good until the next call.
+ */
+extern const Server *server_use(const char *name);
+extern void server_check_usage(Oid oid);
+
+/* These neither lock nor check rights.  "problem" tells of bad options. */
+extern bool server_read(Oid oid, Server *server, Failure *problem);
+extern Oid server_oid_of(const pg_uuid_t *id);
+extern List *server_list_oids(void);
+
+extern bool server_identity_of(const char *name, pg_uuid_t *id);
+extern void server_register(const char *name);
+extern void server_unregister(const pg_uuid_t *id);
+
+/* Store the name, epoch and "paused" of a server, and maybe adopt it. */
+extern void server_write(const Server *server);
+
+/* Have every session forget what it knows of servers, at commit. */
+extern void servers_invalidate(void);
+
+/* Anything but SERVER_IS_RUNNING means that the broker must not be contacted.
+ */
+extern ServerState server_intended_state(const Server *server);
+
+/* If so, describe that as the error of a call that needs the broker. */
+extern bool server_is_closed(const Server *server, Failure *failure);
+
+#endif /* STORE_SERVER_H */

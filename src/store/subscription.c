@@ -1,0 +1,229 @@
+/*-------------------------------------------------------------------------
+ *
+ * subscription.c
+ *	  The definitions of subscriptions.
+ *
+ * A subscription that is dropped but left on the broker keeps its row, without
+ * a name.  The broker may not have all its acknowledgements yet; if it is
+ * created again, it gets the same id, and so its claims in the inbox.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/builtins.h"
+
+#include "convert.h"
+#include "store/subscription.h"
+#include "store/tables.h"
+
+enum
+{
+	DEF_ID,
+	DEF_SERVER,
+	DEF_NAME,
+	DEF_OWNER,
+	DEF_TOPIC,
+	DEF_BROKER_NAME,
+	DEF_TYPE,
+	DEF_FROM_EARLIEST,
+	DEF_MAX_ATTEMPTS,
+	DEF_RETRY_DELAY_MS,
+	DEF_UNSUBSCRIBE,
+	DEF_SEEK_TO,
+	DEF_COLUMNS
+};
+
+/* The two kinds of object lock, which both hang off the table's OID. */
+enum
+{
+	LOCK_BY_NAME,
+	LOCK_BY_BROKER_NAME
+};
+
+static const char *const type_names[] = {
+	[SUBSCRIPTION_EXCLUSIVE] = "exclusive",
+	[SUBSCRIPTION_SHARED] = "shared",
+	[SUBSCRIPTION_FAILOVER] = "failover",
+	[SUBSCRIPTION_KEY_SHARED] = "key_shared",
+};
+
+bool
+subscription_type_parse(const char *name, SubscriptionType *type)
+{
+	for (*type = 0; *type < lengthof(type_names); (*type)++)
+		if (pg_strcasecmp(name, type_names[*type]) == 0)
+			return true;
+	*type = SUBSCRIPTION_KEY_SHARED;
+	return false;
+}
+
+bool
+subscriptions_coincide(const SubscriptionDef *a, const SubscriptionDef *b)
+{
+	return uuid_equal(&a->server, &b->server) &&
+		   strcmp(a->topic, b->topic) == 0 &&
+		   strcmp(a->broker_name, b->broker_name) == 0;
+}
+
+static void
+read_row(const TableScan *scan, SubscriptionDef *def)
+{
+	const Datum *values = scan->values;
+
+	memset(def, 0, sizeof(SubscriptionDef));
+	def->id = *DatumGetUUIDP(values[DEF_ID]);
+	def->server = *DatumGetUUIDP(values[DEF_SERVER]);
+	if (!scan->nulls[DEF_NAME])
+		strlcpy(def->name, TextDatumGetCString(values[DEF_NAME]),
+				sizeof(def->name));
+	namestrcpy(&def->owner, TextDatumGetCString(values[DEF_OWNER]));
+	strlcpy(def->topic,
+			utf8_from_cstring(TextDatumGetCString(values[DEF_TOPIC])),
+			sizeof(def->topic));
+	strlcpy(def->broker_name,
+			utf8_from_cstring(TextDatumGetCString(values[DEF_BROKER_NAME])),
+			sizeof(def->broker_name));
+	(void) subscription_type_parse(TextDatumGetCString(values[DEF_TYPE]),
+								   &def->type);
+	def->from_earliest = DatumGetBool(values[DEF_FROM_EARLIEST]);
+	def->max_attempts = scan->nulls[DEF_MAX_ATTEMPTS]
+							? 0
+							: DatumGetInt32(values[DEF_MAX_ATTEMPTS]);
+	def->retry_delay_ms = DatumGetInt64(values[DEF_RETRY_DELAY_MS]);
+	def->unsubscribe = DatumGetBool(values[DEF_UNSUBSCRIBE]);
+	def->must_seek = !scan->nulls[DEF_SEEK_TO];
+	def->seek_to =
+		def->must_seek ? DatumGetTimestampTz(values[DEF_SEEK_TO]) : 0;
+}
+
+static bool
+read_only_row(TableScan *scan, SubscriptionDef *def)
+{
+	bool found = scan_next(scan);
+
+	if (found)
+		read_row(scan, def);
+	scan_end(scan);
+	return found;
+}
+
+bool
+subscription_by_name(const char *name, SubscriptionDef *def)
+{
+	TableScan scan;
+
+	scan_prepare(&scan, TABLE_SUBSCRIPTIONS, VIEW_LATEST, AccessShareLock);
+	scan.by_second_index = true;
+	scan_where(&scan, DEF_NAME, BTEqualStrategyNumber, F_TEXTEQ,
+			   CStringGetTextDatum(name));
+	return read_only_row(&scan, def);
+}
+
+bool
+subscription_by_id(const pg_uuid_t *id, SubscriptionDef *def)
+{
+	pg_uuid_t key = *id; /* which may point into "def" */
+	TableScan scan;
+
+	scan_prepare(&scan, TABLE_SUBSCRIPTIONS, VIEW_LATEST, AccessShareLock);
+	scan_where_uuid(&scan, DEF_ID, &key);
+	return read_only_row(&scan, def);
+}
+
+List *
+subscription_list(const pg_uuid_t *server)
+{
+	TableScan scan;
+	List *defs = NIL;
+
+	scan_prepare(&scan, TABLE_SUBSCRIPTIONS, VIEW_LATEST, AccessShareLock);
+	while (scan_next(&scan))
+	{
+		if (!uuid_equal(DatumGetUUIDP(scan.values[DEF_SERVER]), server))
+			continue;
+		defs = lappend(defs, palloc(sizeof(SubscriptionDef)));
+		read_row(&scan, llast(defs));
+	}
+	scan_end(&scan);
+	return defs;
+}
+
+static bool
+lock_string(int kind, const char *string, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(
+		tag, MyDatabaseId, table_lock(TABLE_SUBSCRIPTIONS, AccessShareLock),
+		hash_bytes((const unsigned char *) string, strlen(string)), kind);
+	return LockAcquire(&tag, ExclusiveLock, false, !wait) !=
+		   LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+subscription_lock_name(const char *name)
+{
+	(void) lock_string(LOCK_BY_NAME, name, true);
+}
+
+bool
+subscription_lock(const SubscriptionDef *def, bool wait)
+{
+	return lock_string(LOCK_BY_BROKER_NAME,
+					   psprintf("%s %s", def->topic, def->broker_name), wait);
+}
+
+bool
+subscription_lock_by_name(const char *name, SubscriptionDef *def,
+						  void (*check)(const SubscriptionDef *def))
+{
+	subscription_lock_name(name);
+	if (!subscription_by_name(name, def))
+		return false;
+	check(def);
+	(void) subscription_lock(def, true);
+	return subscription_by_name(name, def);
+}
+
+void
+subscription_write(const SubscriptionDef *def)
+{
+	TableScan scan;
+	Datum values[DEF_COLUMNS] = {
+		[DEF_ID] = UUIDPGetDatum(&def->id),
+		[DEF_SERVER] = UUIDPGetDatum(&def->server),
+		[DEF_NAME] = CStringGetTextDatum(def->name),
+		[DEF_OWNER] = CStringGetTextDatum(NameStr(def->owner)),
+		[DEF_TOPIC] = CStringGetTextDatum(
+			cstring_from_utf8(bytes_from_string(def->topic))),
+		[DEF_BROKER_NAME] = CStringGetTextDatum(
+			cstring_from_utf8(bytes_from_string(def->broker_name))),
+		[DEF_TYPE] = CStringGetTextDatum(type_names[def->type]),
+		[DEF_FROM_EARLIEST] = BoolGetDatum(def->from_earliest),
+		[DEF_MAX_ATTEMPTS] = Int32GetDatum(def->max_attempts),
+		[DEF_RETRY_DELAY_MS] = Int64GetDatum(def->retry_delay_ms),
+		[DEF_UNSUBSCRIBE] = BoolGetDatum(def->unsubscribe),
+		[DEF_SEEK_TO] = TimestampTzGetDatum(def->seek_to),
+	};
+	bool nulls[DEF_COLUMNS] = {
+		[DEF_NAME] = subscription_is_dropped(def),
+		[DEF_MAX_ATTEMPTS] = def->max_attempts == 0,
+		[DEF_SEEK_TO] = !def->must_seek,
+	};
+
+	scan_prepare(&scan, TABLE_SUBSCRIPTIONS, VIEW_LATEST, RowExclusiveLock);
+	scan_where_uuid(&scan, DEF_ID, &def->id);
+	scan_upsert(&scan, values, nulls);
+}
+
+/* Its claims may be many; the relay sweeps them up later. */
+void
+subscription_delete(const pg_uuid_t *id)
+{
+	table_delete_by_uuid(TABLE_SUBSCRIPTIONS, id);
+	table_delete_by_uuid(TABLE_FLOORS, id);
+}

@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * call.h
+ *	  Calls that need the broker, and so the relay.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef XACT_CALL_H
+#define XACT_CALL_H
+
+#include "relay/request.h"
+
+/* "subscription" may be NULL. */
+extern Request *request_create(RequestKind kind, const Server *server,
+							   const SubscriptionDef *subscription);
+
+/*
+ * Repeat the request through transient failures until it succeeds, and return
+ * what follows the response's header.  That lasts until the next call.  At the
+ * deadline, raise this SQLSTATE, saying what it was "waiting for".
+ */
+extern Bytes relay_call(const Request *request, TimestampTz deadline,
+						int sqlstate, const char *waiting_for);
+
+#endif /* XACT_CALL_H */

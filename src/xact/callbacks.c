@@ -1,0 +1,250 @@
+/*-------------------------------------------------------------------------
+ *
+ * callbacks.c
+ *	  Tying the messaging transaction to the database's.
+ *
+ * Pulsar has no prepared state, so the two cannot commit in two phases. Instead
+ * the database alone decides, and the broker is made to follow:
+ *
+ * 1. txn_send and txn_ack only add to an outbox in this process.
+ *
+ * 2. At PRE_COMMIT each outbox becomes a row of the journal.  This is the last
+ *    step that can fail.  The row commits or vanishes with the user's rows,
+ *    through a serialization failure, a crash or PREPARE TRANSACTION alike.
+ *
+ * 3. At COMMIT we wake the relay, and do nothing that could raise an error. The
+ *    wake-up is only a hint: a relay that starts looks at the journal anyway.
+ *
+ * 4. If txn_commit asked for it, we wait for the relay's word once the
+ *    transaction's locks are released.
+ *
+ * The relay's side is described in relay/delivery.c and relay/recovery.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/resowner.h"
+
+#include "ipc/order.h"
+#include "ipc/relays.h"
+#include "ipc/reports.h"
+#include "store/history.h"
+#include "xact/callbacks.h"
+#include "xact/receiving.h"
+#include "xact/transaction.h"
+#include "xact/wait.h"
+
+/* What the end of this transaction has to do.  Savepoints do not undo it. */
+typedef struct Duties
+{
+	bool joined; /* false in all that never use the extension */
+	bool journal_written;
+	bool has_order_number;
+	bool has_reservations;
+	uint64 number;
+	uint32 news_at_commit;
+	Oid suspended_database;
+} Duties;
+
+static Duties duties;
+
+/* The state of a transaction that has committed, and wants to wait. */
+static TxnState awaited;
+
+void
+xact_join(void)
+{
+	if (duties.journal_written)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_TXN_STATUS),
+			 errmsg(
+				 "cannot use pg_pulsar in a transaction that is already committing")));
+	duties.joined = true;
+}
+
+void
+xact_post_at_commit(uint32 news)
+{
+	if (pulsar_shared == NULL)
+		return;
+	duties.joined = true;
+	duties.news_at_commit |= news;
+}
+
+bool
+xact_will_post(uint32 news)
+{
+	return (duties.news_at_commit & news) != 0;
+}
+
+void
+xact_note_reservation(void)
+{
+	duties.joined = duties.has_reservations = true;
+}
+
+uint64
+xact_number(void)
+{
+	/* Only this process writes last_ended, so it reads it without the lock. */
+	xact_note_reservation();
+	duties.number = my_session()->last_ended + 1;
+	return duties.number;
+}
+
+void
+xact_suspend_relay(Oid database)
+{
+	duties.joined = true;
+	if (!OidIsValid(duties.suspended_database) && relay_suspend(database))
+		duties.suspended_database = database;
+}
+
+static void
+write_journal(const pg_uuid_t *id)
+{
+	static const pg_uuid_t no_server;
+	int64 order_number = 0;
+
+	foreach_outbox_number(i)
+		outbox_journal_parts(txn_outbox(i), id);
+
+	foreach_outbox_number(i)
+	{
+		if (outbox_size(txn_outbox(i)) == 0)
+			continue;
+		if (!duties.has_order_number)
+			order_number = order_number_draw();
+		duties.has_order_number = true;
+		duties.news_at_commit |= NEWS_JOURNAL;
+		outbox_journal_row(txn_outbox(i), id, order_number);
+	}
+
+	/* With nothing to deliver, it is delivered as soon as it commits. */
+	if (!duties.has_order_number && tables_exist())
+		history_record(&no_server, unconstify(pg_uuid_t *, id), 1, false);
+}
+
+static void
+PreCommit_Pulsar(void)
+{
+	const TxnState *state = txn_state();
+
+	duties.journal_written = true;
+	if (state->phase != TXN_OPEN && state->phase != TXN_SEALED)
+		return;
+
+	txn_check_lifetime();
+	if (XactReadOnly)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+			 errmsg(
+				 "cannot commit a messaging transaction in a read-only transaction")));
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	write_journal(&state->id);
+	PopActiveSnapshot();
+}
+
+static void
+publish_ending(bool committed)
+{
+	SessionSlot *session = my_session();
+
+	SpinLockAcquire(&session->mutex);
+	session->last_ended = duties.number;
+	if (committed)
+		session->last_committed = duties.number;
+	SpinLockRelease(&session->mutex);
+}
+
+/* Runs after the commit record, where an error would restart the cluster. */
+static void
+AtEOXact_Pulsar(XactEvent event)
+{
+	bool rows_remain = event != XACT_EVENT_ABORT;
+
+	if (duties.has_order_number)
+	{
+		order_number_release();
+		if (rows_remain)
+			foreach_outbox_number(i)
+				backlog_bytes_add(outbox_server_id(txn_outbox(i)),
+								  outbox_size(txn_outbox(i)));
+		if (event == XACT_EVENT_COMMIT && txn_state()->await_delivery)
+			awaited = *txn_state();
+	}
+	if (duties.number != 0)
+		publish_ending(rows_remain);
+
+	if (rows_remain && duties.news_at_commit != 0)
+		relay_notify(duties.news_at_commit |
+					 (duties.has_reservations ? NEWS_ENDING : 0));
+	else if (duties.has_reservations)
+		relay_notify_if_running(NEWS_ENDING);
+	if (OidIsValid(duties.suspended_database))
+		relay_resume(duties.suspended_database);
+
+	AtEOXact_Receiving();
+	AtEOXact_TxnState();
+}
+
+static void
+on_transaction_event(XactEvent event, void *unused)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			PreCommit_Pulsar();
+			break;
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PREPARE:
+		case XACT_EVENT_ABORT:
+			if (duties.joined)
+				AtEOXact_Pulsar(event);
+			memset(&duties, 0, sizeof(duties));
+			break;
+		default:
+			/* Parallel workers cannot call our functions. */
+			break;
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
+						SubTransactionId parent, void *unused)
+{
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		AtSubCommit_TxnState();
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+		AtSubAbort_TxnState();
+}
+
+/*
+ * The COMMIT callback still holds the transaction's locks.  This is the only
+ * hook that runs after their release and before the client hears back.
+ */
+static void
+on_resource_release(ResourceReleasePhase phase, bool is_commit,
+					bool is_top_level, void *unused)
+{
+	if (!awaited.await_delivery || phase != RESOURCE_RELEASE_AFTER_LOCKS ||
+		!is_top_level)
+		return;
+
+	awaited.await_delivery = false;
+	AfterCommit_AwaitDelivery(&awaited.id, awaited.await_timeout_us);
+}
+
+void
+xact_callbacks_init(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	RegisterResourceReleaseCallback(on_resource_release, NULL);
+}

@@ -1,0 +1,29 @@
+/*-------------------------------------------------------------------------
+ *
+ * callbacks.h
+ *	  Tying the messaging transaction to the database's.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef XACT_CALLBACKS_H
+#define XACT_CALLBACKS_H
+
+extern void xact_callbacks_init(void);
+
+/* Say that this transaction has messaging work; fails if it is too late. */
+extern void xact_join(void);
+
+/* Have this RelayNews posted if the transaction commits. */
+extern void xact_post_at_commit(uint32 news);
+extern bool xact_will_post(uint32 news);
+
+/* Have the relay told of this transaction's end, whatever that is. */
+extern void xact_note_reservation(void);
+
+/* The same, and return the number by which the relay knows it. */
+extern uint64 xact_number(void);
+
+/* Keep a database's relay stopped until this transaction ends. */
+extern void xact_suspend_relay(Oid database);
+
+#endif /* XACT_CALLBACKS_H */

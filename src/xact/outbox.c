@@ -1,0 +1,336 @@
+/*-------------------------------------------------------------------------
+ *
+ * outbox.c
+ *	  One transaction's operations on one server, until it commits.
+ *
+ * Sends form one stream of records.  Its tail is in memory, and whenever that
+ * grows past PART_SIZE it moves to a temporary file, as one more "part".  The
+ * file is not transactional, so it does not matter which subtransaction wrote
+ * whose records: rolling back is always just cutting the stream short.  At
+ * PRE_COMMIT the parts become rows of pulsar.journal_parts.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "commands/tablespace.h"
+#include "common/hashfn.h"
+#include "storage/fd.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+#include "compat.h"
+#include "store/record.h"
+#include "xact/outbox.h"
+
+#define PART_SIZE (1024 * 1024)
+
+/* Most transactions use so few topics that a hash table would not pay. */
+#define FEW_TOPICS 8
+
+struct Outbox
+{
+	pg_uuid_t server_id;
+	Oid server_oid;
+	const char *owner;
+
+	List *topics;		 /* in order of first use */
+	HTAB *topic_numbers; /* of those past FEW_TOPICS */
+	int64 n_messages;
+
+	File spill;		  /* or -1 */
+	int64 *part_ends; /* where each part ends in the file */
+	int n_parts;
+	ByteBuffer tail;
+
+	ByteBuffer acks;
+};
+
+typedef struct TopicNumber
+{
+	const char *topic;
+	int number;
+} TopicNumber;
+
+static uint32
+hash_topic(const void *key, Size size)
+{
+	const char *topic = *(const char *const *) key;
+
+	return hash_bytes((const unsigned char *) topic, strlen(topic));
+}
+
+static int
+compare_topics(const void *a, const void *b, Size size)
+{
+	return strcmp(*(const char *const *) a, *(const char *const *) b);
+}
+
+static void
+index_topic(Outbox *outbox, int number)
+{
+	const char *topic = list_nth(outbox->topics, number);
+
+	if (outbox->topic_numbers == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(char *),
+						   .entrysize = sizeof(TopicNumber),
+						   .hash = hash_topic,
+						   .match = compare_topics,
+						   .hcxt = TopTransactionContext};
+
+		outbox->topic_numbers = hash_create("pg_pulsar topics", 64, &control,
+											HASH_ELEM | HASH_FUNCTION |
+												HASH_COMPARE | HASH_CONTEXT);
+	}
+	((TopicNumber *) hash_search(outbox->topic_numbers, &topic, HASH_ENTER,
+								 NULL))
+		->number = number;
+}
+
+static int
+topic_number(Outbox *outbox, const char *topic)
+{
+	int n_topics = list_length(outbox->topics);
+	TopicNumber *known;
+	MemoryContext caller;
+
+	for (int i = 0; i < Min(n_topics, FEW_TOPICS); i++)
+		if (strcmp(list_nth(outbox->topics, i), topic) == 0)
+			return i;
+	if (outbox->topic_numbers != NULL &&
+		(known = hash_search(outbox->topic_numbers, &topic, HASH_FIND, NULL)) !=
+			NULL)
+		return known->number;
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	outbox->topics = lappend(outbox->topics, pstrdup(topic));
+	MemoryContextSwitchTo(caller);
+	if (n_topics >= FEW_TOPICS)
+		index_topic(outbox, n_topics);
+	return n_topics;
+}
+
+Outbox *
+outbox_create(const Server *server)
+{
+	Outbox *outbox =
+		MemoryContextAllocZero(TopTransactionContext, sizeof(Outbox));
+
+	/* Both are known only now: at commit, SECURITY DEFINER is over. */
+	(void) table_lock(TABLE_JOURNAL, RowExclusiveLock);
+	outbox->owner = MemoryContextStrdup(TopTransactionContext,
+										GetUserNameFromId(GetUserId(), false));
+	outbox->server_id = server->id;
+	outbox->server_oid = server->oid;
+	outbox->spill = -1;
+	return outbox;
+}
+
+static int64
+part_start(const Outbox *outbox, int part)
+{
+	return part > 0 ? outbox->part_ends[part - 1] : 0;
+}
+
+static int64
+spilled_bytes(const Outbox *outbox)
+{
+	return part_start(outbox, outbox->n_parts);
+}
+
+static void
+open_spill_file(Outbox *outbox)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+
+	PrepareTempTablespaces();
+	CurrentResourceOwner = TopTransactionResourceOwner;
+	outbox->spill = OpenTemporaryFile(false);
+	CurrentResourceOwner = caller;
+}
+
+static void
+spill_tail(Outbox *outbox)
+{
+	int64 start = spilled_bytes(outbox);
+	Size size = sizeof(int64) * (outbox->n_parts + 1);
+
+	if (outbox->spill < 0)
+		open_spill_file(outbox);
+	outbox->part_ends = outbox->part_ends
+							? repalloc(outbox->part_ends, size)
+							: MemoryContextAlloc(TopTransactionContext, size);
+
+	if (FileWrite(outbox->spill, (char *) outbox->tail.data, outbox->tail.len,
+				  start, WAIT_EVENT_BUFFILE_WRITE) != outbox->tail.len)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not write to file \"%s\": %m",
+							   FilePathName(outbox->spill))));
+
+	outbox->part_ends[outbox->n_parts++] = start + outbox->tail.len;
+	outbox->tail.len = 0;
+	if (outbox->tail.capacity > 4 * PART_SIZE)
+		buffer_free(&outbox->tail);
+}
+
+/* The caller frees the result. */
+static Bytes
+read_part(const Outbox *outbox, int part)
+{
+	int64 start = part_start(outbox, part);
+	int len = outbox->part_ends[part] - start;
+	char *data;
+
+	CHECK_FOR_INTERRUPTS();
+	data = palloc(len);
+	if (FileRead(outbox->spill, data, len, start, WAIT_EVENT_BUFFILE_READ) !=
+		len)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not read from file \"%s\": %m",
+							   FilePathName(outbox->spill))));
+	return (Bytes){(uint8_t *) data, len};
+}
+
+void
+outbox_add_send(Outbox *outbox, const char *topic, const Message *message)
+{
+	record_put(&outbox->tail, topic_number(outbox, topic), message);
+	outbox->n_messages++;
+	if (outbox->tail.len >= PART_SIZE)
+		spill_tail(outbox);
+}
+
+void
+outbox_add_ack(Outbox *outbox, const MessageId *id)
+{
+	/* They all go into one value of the journal row. */
+	if (outbox->acks.len >= MaxAllocSize / 2)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg(
+				 "cannot acknowledge more than %zu messages in one transaction",
+				 outbox->acks.len / MESSAGE_ID_STORED_SIZE),
+			 errhint("Commit in smaller batches.")));
+	message_id_put(&outbox->acks, id);
+}
+
+void
+outbox_destroy(Outbox *outbox)
+{
+	if (outbox->spill >= 0)
+		FileClose(outbox->spill);
+	if (outbox->topic_numbers != NULL)
+		hash_destroy(outbox->topic_numbers);
+	buffer_free(&outbox->tail);
+	buffer_free(&outbox->acks);
+	list_free_deep(outbox->topics);
+	pfree(unconstify(char *, outbox->owner));
+	pfree(outbox);
+}
+
+OutboxMark
+outbox_mark(const Outbox *outbox)
+{
+	return (OutboxMark){spilled_bytes(outbox) + outbox->tail.len,
+						outbox->acks.len, outbox->n_messages,
+						list_length(outbox->topics)};
+}
+
+void
+outbox_truncate(Outbox *outbox, const OutboxMark *mark)
+{
+	while (outbox->n_parts > 0 &&
+		   part_start(outbox, outbox->n_parts - 1) >= mark->send_bytes)
+		outbox->n_parts--;
+	if (spilled_bytes(outbox) > mark->send_bytes)
+		outbox->part_ends[outbox->n_parts - 1] = mark->send_bytes;
+	outbox->tail.len = mark->send_bytes - spilled_bytes(outbox);
+	outbox->acks.len = mark->ack_bytes;
+	outbox->n_messages = mark->n_messages;
+
+	while (list_length(outbox->topics) > mark->n_topics)
+	{
+		char *topic = llast(outbox->topics);
+
+		if (outbox->topic_numbers != NULL)
+			(void) hash_search(outbox->topic_numbers, &topic, HASH_REMOVE,
+							   NULL);
+		outbox->topics = list_delete_last(outbox->topics);
+		pfree(topic);
+	}
+}
+
+int64
+outbox_size(const Outbox *outbox)
+{
+	return spilled_bytes(outbox) + outbox->tail.len + outbox->acks.len;
+}
+
+const pg_uuid_t *
+outbox_server_id(const Outbox *outbox)
+{
+	return &outbox->server_id;
+}
+
+Oid
+outbox_server_oid(const Outbox *outbox)
+{
+	return outbox->server_oid;
+}
+
+Bytes
+outbox_acks(const Outbox *outbox)
+{
+	return (Bytes){outbox->acks.data, outbox->acks.len};
+}
+
+void
+outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
+{
+	for (int part = 0; part < outbox->n_parts; part++)
+	{
+		Bytes sends = read_part(outbox, part);
+
+		visit(arg, outbox->topics, sends);
+		pfree(unconstify(uint8_t *, sends.data));
+	}
+	visit(arg, outbox->topics, (Bytes){outbox->tail.data, outbox->tail.len});
+}
+
+void
+outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id)
+{
+	JournalRow row = {.server = outbox->server_id, .id = *id};
+
+	for (int part = 0; part < outbox->n_parts; part++)
+	{
+		Bytes sends = read_part(outbox, part);
+
+		journal_insert_part(&row, part, sends);
+		pfree(unconstify(uint8_t *, sends.data));
+	}
+}
+
+void
+outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number)
+{
+	JournalRow row = {
+		.server = outbox->server_id,
+		.order_number = order_number,
+		.id = *id,
+		.committed_at = GetCurrentTimestamp(),
+		.n_messages = outbox->n_messages,
+		.n_bytes = outbox_size(outbox),
+		.n_parts = outbox->n_parts,
+		.format = JOURNAL_FORMAT,
+		.owner = outbox->owner,
+		.topics = outbox->topics,
+		.acks = outbox_acks(outbox),
+		.sends = {outbox->tail.data, outbox->tail.len},
+	};
+
+	journal_insert(&row);
+}

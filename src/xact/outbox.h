@@ -1,0 +1,49 @@
+/*-------------------------------------------------------------------------
+ *
+ * outbox.h
+ *	  One transaction's operations on one server, until it commits.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef XACT_OUTBOX_H
+#define XACT_OUTBOX_H
+
+#include "store/journal.h"
+#include "store/message_id.h"
+#include "store/server.h"
+
+typedef struct Outbox Outbox;
+
+/* How far an outbox had been filled at some moment. */
+typedef struct OutboxMark
+{
+	int64 send_bytes;
+	int64 ack_bytes;
+	int64 n_messages;
+	int n_topics;
+} OutboxMark;
+
+extern Outbox *outbox_create(const Server *server);
+extern void outbox_add_send(Outbox *outbox, const char *topic,
+							const Message *message);
+extern void outbox_add_ack(Outbox *outbox, const MessageId *id);
+
+/* None of these can fail. */
+extern void outbox_destroy(Outbox *outbox);
+extern OutboxMark outbox_mark(const Outbox *outbox);
+extern void outbox_truncate(Outbox *outbox, const OutboxMark *mark);
+extern int64 outbox_size(const Outbox *outbox);
+extern const pg_uuid_t *outbox_server_id(const Outbox *outbox);
+extern Oid outbox_server_oid(const Outbox *outbox);
+extern Bytes outbox_acks(const Outbox *outbox);
+
+/* Pass on the sends in order, as runs of records, with their topics. */
+typedef void (*SendsVisitor)(void *arg, List *topics, Bytes sends);
+extern void outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg);
+
+/* Parts first, so that the order number can be drawn as late as possible. */
+extern void outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id);
+extern void outbox_journal_row(Outbox *outbox, const pg_uuid_t *id,
+							   int64 order_number);
+
+#endif /* XACT_OUTBOX_H */

@@ -1,0 +1,137 @@
+/*-------------------------------------------------------------------------
+ *
+ * receiving.c
+ *	  A transaction's side of receiving.
+ *
+ * The relay keeps the reservations (see relay/reservation.c), but two things
+ * depend on the session:
+ *
+ * 1. Its calls are numbered, and ROLLBACK TO takes the count back.  A number
+ *    that comes again tells the relay which calls were undone.  Their messages
+ *    stay reserved, and are the first that this transaction gets again.
+ *
+ * 2. A relay that restarts forgets its reservations, and may offer a message to
+ *    the very transaction that has already applied it.  The second
+ *    acknowledgement would pass for a harmless repeat, so we remember what this
+ *    transaction was given, and drop what comes twice.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "convert.h"
+#include "settings.h"
+#include "store/record.h"
+#include "xact/call.h"
+#include "xact/receiving.h"
+#include "xact/state.h"
+
+typedef struct Given
+{
+	MessageId id;
+	uint32 call_number;
+} Given;
+
+static HTAB *given;
+static uint32 last_call_number;
+
+static void
+forget_undone_calls(uint32 call_number)
+{
+	HASH_SEQ_STATUS scan;
+	Given *entry;
+
+	if (given != NULL && call_number <= last_call_number)
+	{
+		hash_seq_init(&scan, given);
+		while ((entry = hash_seq_search(&scan)) != NULL)
+			if (entry->call_number >= call_number)
+				(void) hash_search(given, &entry->id, HASH_REMOVE, NULL);
+	}
+	last_call_number = call_number;
+}
+
+/* Returns false if this transaction has the message already. */
+static bool
+remember(const MessageId *id)
+{
+	Given *entry;
+	bool found;
+
+	if (given == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(MessageId),
+						   .entrysize = sizeof(Given),
+						   .hcxt = TopTransactionContext};
+
+		given = hash_create("pg_pulsar received messages", 16, &control,
+							HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	entry = hash_search(given, id, HASH_ENTER, &found);
+	if (!found)
+		entry->call_number = last_call_number;
+	return !found;
+}
+
+static Bytes
+call_by(const Request *request, TimestampTz due)
+{
+	return relay_call(request, due + MS_TO_USECS(pulsar_operation_timeout_ms),
+					  ERRCODE_OPERATION_TIMEOUT, "the relay");
+}
+
+/* Returns how many messages were new. */
+static int
+read_response(Bytes response, ReceivedVisitor visit, void *arg)
+{
+	static ByteBuffer scratch;
+	ByteReader reader = {response};
+	Received received;
+	int n_new = 0;
+
+	while (message_id_take(&reader, &received.id))
+	{
+		uint32 no_topic;
+
+		received.attempt = (int32) reader_u32(&reader);
+		received.schema_version = reader_sized(&reader);
+		if (!record_take(&reader, &no_topic, &received.message, &scratch))
+			elog(ERROR, "malformed response from the pg_pulsar relay");
+		if (!remember(&received.id))
+			continue;
+		visit(arg, &received);
+		n_new++;
+	}
+	return n_new;
+}
+
+void
+txn_receive_messages(Request *request, ReceivedVisitor visit, void *arg)
+{
+	Bytes response;
+
+	do
+	{
+		request->call_number = ++txn_state_for_update()->n_receives;
+		forget_undone_calls(request->call_number);
+		response = call_by(request, request->wait_until);
+	} while (response.len > 0 && read_response(response, visit, arg) == 0);
+}
+
+void
+txn_give_back(const Request *request)
+{
+	(void) call_by(request, GetCurrentTimestamp());
+	if (given != NULL)
+		(void) hash_search(given, &request->message, HASH_REMOVE, NULL);
+}
+
+void
+AtEOXact_Receiving(void)
+{
+	given = NULL;
+	last_call_number = 0;
+}

@@ -1,0 +1,32 @@
+/*-------------------------------------------------------------------------
+ *
+ * receiving.h
+ *	  A transaction's side of receiving.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef XACT_RECEIVING_H
+#define XACT_RECEIVING_H
+
+#include "relay/request.h"
+
+typedef struct Received
+{
+	MessageId id;
+	int32 attempt;
+	Bytes schema_version;
+	Message message;
+} Received;
+
+typedef void (*ReceivedVisitor)(void *arg, const Received *received);
+
+/* Carry out a REQUEST_RECEIVE, and pass on each message. */
+extern void txn_receive_messages(Request *request, ReceivedVisitor visit,
+								 void *arg);
+
+/* Carry out a REQUEST_NACK. */
+extern void txn_give_back(const Request *request);
+
+extern void AtEOXact_Receiving(void);
+
+#endif /* XACT_RECEIVING_H */

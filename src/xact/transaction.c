@@ -1,0 +1,260 @@
+/*-------------------------------------------------------------------------
+ *
+ * transaction.c
+ *	  Beginning, adding to and ending the messaging transaction.
+ *
+ *                send, ack    txn_begin   txn_commit   txn_abort
+ *   none         open         open        PS004        PS004
+ *   open         open         open        sealed       aborted
+ *   sealed       PS002        open        sealed       PS002
+ *   aborted      PS002        open        PS002        aborted
+ *
+ * The id stays the same throughout one database transaction.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "foreign/foreign.h"
+#include "tcop/pquery.h"
+#include "utils/fmgrprotos.h"
+
+#include "compat.h"
+#include "convert.h"
+#include "ipc/reports.h"
+#include "settings.h"
+#include "store/inbox.h"
+#include "store/record.h"
+#include "xact/callbacks.h"
+#include "xact/transaction.h"
+
+static void
+refuse_in_phase(const char *phase, const char *hint)
+{
+	char id[UUID_TEXT_SIZE];
+
+	ereport(ERROR, (errcode(ERRCODE_INVALID_TXN_STATUS),
+					errmsg("messaging transaction %s is %s",
+						   uuid_format(&txn_state()->id, id), phase),
+					errhint("%s", hint)));
+}
+
+static void
+refuse_if_ended_as(TxnPhase phase)
+{
+	if (txn_state()->phase == phase)
+		refuse_in_phase(phase == TXN_SEALED ? "sealed" : "aborted",
+						"Call pulsar.txn_begin() to open it for more work.");
+}
+
+void
+txn_check_lifetime(void)
+{
+	if (txn_state()->expires_at != 0 &&
+		GetCurrentTimestamp() > txn_state()->expires_at)
+		refuse_in_phase(
+			"past its lifetime",
+			"Roll back and try again, perhaps with a longer lifetime.");
+}
+
+/*
+ * No hook announces that deferred triggers are firing.  But a trigger that
+ * belongs to a statement runs under that statement's portal and snapshot.  At
+ * a top-level commit the portal is gone, and a procedure's COMMIT has taken
+ * the snapshot from it.
+ */
+static bool
+in_deferred_trigger_at_commit(void)
+{
+	if (DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) == 0)
+		return false;
+	return ActivePortal == NULL || (ActivePortal->portalSnapshot == NULL &&
+									(ActivePortal->commandTag == CMDTAG_CALL ||
+									 ActivePortal->commandTag == CMDTAG_DO));
+}
+
+const pg_uuid_t *
+txn_open(int64 lifetime_us)
+{
+	TxnState *state = txn_state_for_update();
+
+	xact_join();
+	txn_check_lifetime();
+	if (state->phase == TXN_NONE)
+		uuid_generate_ordered(&state->id);
+	if (lifetime_us > 0 && (state->phase != TXN_OPEN || state->expires_at == 0))
+		state->expires_at = GetCurrentTimestamp() + lifetime_us;
+	state->phase = TXN_OPEN;
+	state->await_delivery = false;
+	return &state->id;
+}
+
+const pg_uuid_t *
+txn_admit_operation(void)
+{
+	TxnState *state = txn_state_for_update();
+
+	if (state->phase == TXN_NONE)
+		return txn_open(0);
+
+	xact_join();
+	refuse_if_ended_as(TXN_ABORTED);
+	if (state->phase == TXN_SEALED && !in_deferred_trigger_at_commit())
+		refuse_if_ended_as(TXN_SEALED);
+	txn_check_lifetime();
+	return &state->id;
+}
+
+static Outbox *
+outbox_with_room(const Server *server, int64 n_bytes)
+{
+	Outbox *outbox = txn_find_outbox(&server->id);
+	Failure warning;
+
+	foreach_outbox_number(i)
+		n_bytes += outbox_size(txn_outbox(i));
+	if (n_bytes > KB_TO_BYTES(pulsar_max_transaction_size_kb))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg(
+				 "transaction of %lld bytes exceeds pulsar.max_transaction_size (%dkB)",
+				 (long long) n_bytes, pulsar_max_transaction_size_kb),
+			 errhint("Commit in smaller batches, or raise the limit.")));
+	if (outbox != NULL)
+		return outbox;
+
+	/* Nobody chose these two states here, so the sender may not know. */
+	if ((server->is_copy || server->superseded) &&
+		server_is_closed(server, &warning))
+		failure_report(WARNING, &warning);
+	return txn_add_outbox(server);
+}
+
+static void
+check_backlog(const Server *server)
+{
+	int64 n_bytes = backlog_bytes_read(&server->id);
+
+	if (n_bytes >= KB_TO_BYTES(pulsar_max_backlog_kb))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_BACKLOG_FULL),
+			 errmsg("backlog of server \"%s\" is full", NameStr(server->name)),
+			 errdetail("It holds %lld bytes, and pulsar.max_backlog is %dkB.",
+					   (long long) n_bytes, pulsar_max_backlog_kb),
+			 errhint(
+				 "See pulsar.status and pulsar.backlog for what holds it up.")));
+}
+
+const pg_uuid_t *
+txn_add_send(const Server *server, const char *topic, const Message *message)
+{
+	const pg_uuid_t *id = txn_admit_operation();
+	Outbox *outbox = outbox_with_room(server, record_size(message));
+
+	/* A transaction that was let in may finish. */
+	if (outbox_mark(outbox).n_messages == 0)
+		check_backlog(server);
+	outbox_add_send(outbox, topic, message);
+	return id;
+}
+
+static void
+raise_conflict(const MessageId *id, const char *detail)
+{
+	char text[MESSAGE_ID_TEXT_SIZE];
+
+	message_id_format(id, text);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_TRANSACTION_CONFLICT),
+		 errmsg("message \"%s\" is acknowledged by another transaction", text),
+		 detail ? errdetail("%s", detail) : 0,
+		 errhint("Roll back the work done for this message.")));
+}
+
+/* The ids are of one subscription and partition, lowest position first. */
+const pg_uuid_t *
+txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
+{
+	const pg_uuid_t *id = txn_admit_operation();
+	Outbox *outbox =
+		outbox_with_room(server, (int64) n_ids * MESSAGE_ID_STORED_SIZE);
+	const MessageId *lowest_new = NULL;
+
+	for (int i = 0; i < n_ids; i++)
+	{
+		ClaimResult result = inbox_claim(&ids[i]);
+
+		if (result == CLAIM_CONFLICT)
+			raise_conflict(&ids[i], NULL);
+		if (result == CLAIM_REPEATED)
+			continue;
+		outbox_add_ack(outbox, &ids[i]);
+		xact_note_reservation();
+		if (lowest_new == NULL)
+			lowest_new = &ids[i];
+	}
+
+	if (lowest_new != NULL &&
+		position_compare(lowest_new->position,
+						 inbox_floor((const pg_uuid_t *) ids->subscription,
+									 ids->partition)) < 0)
+		raise_conflict(lowest_new, "The subscription moved past it long ago.");
+	return id;
+}
+
+/*
+ * Whoever may not send through a server may not decide the fate of what a
+ * SECURITY DEFINER trigger has sent through it, either.
+ */
+static TxnState *
+state_for_ending(TxnPhase opposite)
+{
+	if (txn_state()->phase == TXN_NONE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_TRANSACTION_NOT_FOUND),
+			 errmsg("there is no messaging transaction in progress"),
+			 errhint(
+				 "Call pulsar.txn_begin(), txn_send() or txn_ack() first, in the same transaction block.")));
+
+	foreach_outbox_number(i)
+		server_check_usage(outbox_server_oid(txn_outbox(i)));
+	refuse_if_ended_as(opposite);
+	xact_join();
+	return txn_state_for_update();
+}
+
+const pg_uuid_t *
+txn_seal(bool await_delivery, int64 timeout_us)
+{
+	TxnState *state = state_for_ending(TXN_ABORTED);
+
+	txn_check_lifetime();
+	state->phase = TXN_SEALED;
+	state->await_delivery = await_delivery;
+	state->await_timeout_us = timeout_us;
+	return &state->id;
+}
+
+const pg_uuid_t *
+txn_drop_operations(void)
+{
+	TxnState *state = state_for_ending(TXN_SEALED);
+
+	foreach_outbox_number(i)
+	{
+		ByteReader acks = {outbox_acks(txn_outbox(i))};
+		MessageId id;
+
+		while (message_id_take(&acks, &id))
+			inbox_unclaim(&id);
+	}
+	state->first_outbox = txn_outbox_count();
+	state->phase = TXN_ABORTED;
+	state->expires_at = 0;
+	return &state->id;
+}
