@@ -124,9 +124,15 @@ COMMENT ON TABLE pulsar.inbox_floors IS 'internal: the positions below which cla
 
 -- A dump holds everything but the homes, so that a restored copy is paused,
 -- and the holds, which the relay finds again.
-SELECT pg_catalog.pg_extension_config_dump(('pulsar.' || name)::regclass, '')
-FROM unnest(ARRAY['servers', 'bookmarks', 'journal', 'journal_parts', 'doubts', 'history',
-				  'subscription_catalog', 'inbox', 'inbox_floors']) AS name;
+SELECT pg_catalog.pg_extension_config_dump('pulsar.servers', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.bookmarks', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.journal', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.journal_parts', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.doubts', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.history', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.subscription_catalog', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox_floors', '');
 
 -- Default privileges must not open them up.
 DO $$

@@ -107,7 +107,7 @@ next_offer(List *subscriptions, ByteReader *acks)
 		Subscription *subscription =
 			subscription_find(subscriptions, id.subscription);
 		Offer *offer =
-			subscription ? pool_find(&subscription->pool, &id) : NULL;
+			subscription ? stock_find(&subscription->stock, &id) : NULL;
 
 		if (offer != NULL)
 			return offer;
@@ -124,7 +124,7 @@ board(Offer *offer)
 		return;
 	offer_close(offer, OFFER_RIDING);
 	if (!entry->is_boarded)
-		dlist_push_tail(&entry->pool->ride, &entry->in_ride);
+		dlist_push_tail(&entry->stock->ride, &entry->in_ride);
 	entry->is_boarded = true;
 	entry->rides = false;
 }
@@ -135,7 +135,7 @@ name_boarded_feeds(const Subscription *subscription, ByteBuffer *names)
 	bool *is_named = palloc0(list_length(subscription->feeds));
 	dlist_iter iterator;
 
-	dlist_foreach(iterator, unconstify(dlist_head *, &subscription->pool.ride))
+	dlist_foreach(iterator, unconstify(dlist_head *, &subscription->stock.ride))
 	{
 		Entry *entry = dlist_container(Entry, in_ride, iterator.cur);
 		int index = Max(entry->id.partition, 0);
@@ -238,7 +238,7 @@ acks_ride(List *subscriptions, TxnId txn)
 		ByteBuffer *commands = create_commands(subscription);
 		dlist_iter iterator;
 
-		dlist_foreach(iterator, &subscription->pool.ride)
+		dlist_foreach(iterator, &subscription->stock.ride)
 		{
 			Entry *entry = dlist_container(Entry, in_ride, iterator.cur);
 
@@ -262,7 +262,7 @@ any_feed(List *subscriptions, bool riding)
 	{
 		Subscription *subscription = lfirst(cell);
 
-		if (!riding && !dlist_is_empty(&subscription->pool.ack_queue))
+		if (!riding && !dlist_is_empty(&subscription->stock.ack_queue))
 			return true;
 		foreach(feed_cell, subscription->feeds)
 		{
@@ -291,7 +291,7 @@ void
 acks_queue(Entry *entry)
 {
 	if (!entry->is_queued)
-		dlist_push_tail(&entry->pool->ack_queue, &entry->in_queue);
+		dlist_push_tail(&entry->stock->ack_queue, &entry->in_queue);
 	entry->is_queued = true;
 	turn_again();
 }
@@ -307,7 +307,7 @@ land(Subscription *subscription, Entry *entry, bool committed)
 	entry->is_boarded = false;
 	if (arrived && entry->rides_whole)
 	{
-		pool_remove(entry);
+		stock_remove(entry);
 		return;
 	}
 
@@ -328,9 +328,9 @@ acks_land(List *subscriptions, bool committed)
 	{
 		Subscription *subscription = lfirst(cell);
 
-		while (!dlist_is_empty(&subscription->pool.ride))
+		while (!dlist_is_empty(&subscription->stock.ride))
 			land(subscription,
-				 dlist_head_element(Entry, in_ride, &subscription->pool.ride),
+				 dlist_head_element(Entry, in_ride, &subscription->stock.ride),
 				 committed);
 	}
 }
@@ -361,7 +361,7 @@ acks_release_claim(Offer *offer, TransactionId xid)
 		return;
 
 	durability_flush(xid);
-	entry->pool->ack_gate = durability_target();
+	entry->stock->ack_gate = durability_target();
 	offer_close(offer, OFFER_DUE);
 	acks_queue(entry);
 }
@@ -369,17 +369,18 @@ acks_release_claim(Offer *offer, TransactionId xid)
 void
 acks_flush(Subscription *subscription)
 {
-	Pool *pool = &subscription->pool;
+	Stock *stock = &subscription->stock;
 	ByteBuffer *commands;
 
-	if (dlist_is_empty(&pool->ack_queue) || !durability_reached(pool->ack_gate))
+	if (dlist_is_empty(&stock->ack_queue) ||
+		!durability_reached(stock->ack_gate))
 		return;
 
 	commands = create_commands(subscription);
-	while (!dlist_is_empty(&pool->ack_queue))
+	while (!dlist_is_empty(&stock->ack_queue))
 	{
 		Entry *entry = dlist_container(Entry, in_queue,
-									   dlist_pop_head_node(&pool->ack_queue));
+									   dlist_pop_head_node(&stock->ack_queue));
 		ByteBuffer *command = command_for(commands, entry);
 
 		/* Landing queues it again. */
@@ -395,7 +396,7 @@ acks_flush(Subscription *subscription)
 
 		change_states(entry, OFFER_DUE, OFFER_DONE);
 		if (is_complete(entry))
-			pool_remove(entry);
+			stock_remove(entry);
 	}
 	send_commands(subscription, commands, NULL);
 

@@ -59,7 +59,7 @@ on_failure(void *arg, const Reply *reply)
 }
 
 void
-feed_close(Feed *feed, Pool *pool)
+feed_close(Feed *feed, Stock *stock)
 {
 	Arrival *arrival;
 
@@ -69,7 +69,7 @@ feed_close(Feed *feed, Pool *pool)
 	consumer_close(feed->consumer);
 	while ((arrival = feed_take_arrival(feed)) != NULL)
 		arrival_free(arrival);
-	pool_lose_partition(pool, feed->partition);
+	stock_lose_partition(stock, feed->partition);
 
 	feed->consumer = NULL;
 	feed->is_open = feed->has_failed = feed->chore_is_asked = false;
@@ -78,10 +78,11 @@ feed_close(Feed *feed, Pool *pool)
 }
 
 void
-feed_advance(Feed *feed, Client *client, const SubscriptionDef *def, Pool *pool)
+feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
+			 Stock *stock)
 {
 	if (feed->has_failed || (feed->chore_is_done && feed->chore_is_asked))
-		feed_close(feed, pool);
+		feed_close(feed, stock);
 	else if (feed->is_open && !def->unsubscribe)
 		feed->retry_delay_ms = 0;
 

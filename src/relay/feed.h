@@ -9,7 +9,7 @@
 #define RELAY_FEED_H
 
 #include "errors.h"
-#include "relay/pool.h"
+#include "relay/stock.h"
 #include "store/subscription.h"
 
 typedef struct Feed
@@ -26,7 +26,7 @@ typedef struct Feed
 	TimestampTz open_at;
 	int retry_delay_ms;
 
-	Arrival *arrivals; /* not yet in the pool */
+	Arrival *arrivals; /* not yet in the stock */
 	Arrival *last_arrival;
 
 	/* A seek or an unsubscribe. */
@@ -50,8 +50,8 @@ typedef struct Feed
 
 /* Open the consumer, or close it after a failure, as is due. */
 extern void feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
-						 Pool *pool);
-extern void feed_close(Feed *feed, Pool *pool);
+						 Stock *stock);
+extern void feed_close(Feed *feed, Stock *stock);
 
 static inline bool
 feed_is_usable(const Feed *feed)

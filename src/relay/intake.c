@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * intake.c
- *	  Taking what the broker delivers into a subscription's pool.
+ *	  Taking what the broker delivers into a subscription's stock.
  *
  * An arrival is checked against the inbox at once.  A redelivery of something
  * acknowledged is thus answered even if nobody ever receives again.
@@ -33,7 +33,7 @@
 #define OVERSHOOT_BYTES (64 * MB)
 
 /* Counting what is reserved or delayed. */
-#define POOL_BYTES (128 * MB)
+#define STOCK_BYTES (128 * MB)
 
 #define FIRST_SIZE_GUESS (64 * 1024)
 #define SIZE_GUESS_DECAY 0.99
@@ -125,7 +125,7 @@ take_in(Subscription *subscription, Feed *feed, Arrival *arrival)
 
 	update_size_guess(subscription, arrival);
 	memcpy(id.subscription, subscription->def.id.data, UUID_LEN);
-	entry = pool_add(&subscription->pool, &id, arrival);
+	entry = stock_add(&subscription->stock, &id, arrival);
 	subscription->n_suppressed += suppress_claimed(entry);
 	if (entry->n_open == 0)
 		acks_queue(entry);
@@ -134,8 +134,8 @@ take_in(Subscription *subscription, Feed *feed, Arrival *arrival)
 static void
 take_in_arrivals(Subscription *subscription, Feed *feed)
 {
-	Pool *pool = &subscription->pool;
-	int64 untouched_before = pool->untouched_bytes;
+	Stock *stock = &subscription->stock;
+	int64 untouched_before = stock->untouched_bytes;
 	Arrival *arrival;
 
 	if (!feed->floor_is_known && tables_exist())
@@ -146,18 +146,18 @@ take_in_arrivals(Subscription *subscription, Feed *feed)
 		take_in(subscription, feed, arrival);
 
 	if (untouched_before > OVERSHOOT_BYTES &&
-		pool->untouched_bytes > untouched_before &&
+		stock->untouched_bytes > untouched_before &&
 		consumer_permits(feed->consumer) > 1)
-		feed_close(feed, pool);
+		feed_close(feed, stock);
 }
 
 static void
 grant_permits(Subscription *subscription)
 {
-	const Pool *pool = &subscription->pool;
-	int64 room_bytes =
-		Min(PREFETCH_BYTES - pool->untouched_bytes, POOL_BYTES - pool->bytes);
-	int64 room = Min(PREFETCH_MESSAGES - pool->n_available,
+	const Stock *stock = &subscription->stock;
+	int64 room_bytes = Min(PREFETCH_BYTES - stock->untouched_bytes,
+						   STOCK_BYTES - stock->bytes);
+	int64 room = Min(PREFETCH_MESSAGES - stock->n_available,
 					 (int64) ceil(room_bytes / subscription->message_size));
 	int64 share = Max(room / Max(list_length(subscription->feeds), 1), 1);
 	ListCell *cell;
@@ -181,8 +181,8 @@ recheck_inbox(Subscription *subscription)
 {
 	dlist_iter iterator;
 
-	dlist_foreach(iterator, &subscription->pool.in_order)
-		(void) suppress_claimed(dlist_container(Entry, in_pool, iterator.cur));
+	dlist_foreach(iterator, &subscription->stock.in_order)
+		(void) suppress_claimed(dlist_container(Entry, in_stock, iterator.cur));
 	subscription->must_recheck_inbox = false;
 }
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * intake.h
- *	  Taking what the broker delivers into a subscription's pool.
+ *	  Taking what the broker delivers into a subscription's stock.
  *
  *-------------------------------------------------------------------------
  */

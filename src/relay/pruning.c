@@ -41,7 +41,8 @@ prune_step(Subscription *subscription, Feed *feed)
 	if (!turn_begin_xact() || !tables_exist())
 		return;
 
-	pool_remove_below(&subscription->pool, feed->partition, feed->prune_below);
+	stock_remove_below(&subscription->stock, feed->partition,
+					   feed->prune_below);
 	if (inbox_prune(&subscription->def.id, feed->partition, feed->prune_below,
 					ROWS_PER_STEP))
 		turn_again();

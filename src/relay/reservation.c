@@ -142,7 +142,7 @@ compare_serials(const ListCell *a, const ListCell *b)
 
 /* What a rolled-back savepoint received comes first. */
 static void
-give_undone_again(Walk *walk, const Pool *pool)
+give_undone_again(Walk *walk, const Stock *stock)
 {
 	Holder *holder = walk->holder;
 	uint32 call_number = walk->request->call_number;
@@ -160,7 +160,7 @@ give_undone_again(Walk *walk, const Pool *pool)
 
 		offer->is_undone |= offer->call_number >= call_number;
 		holder->has_undone_offers |= offer->is_undone;
-		if (offer->is_undone && offer->entry->pool == pool)
+		if (offer->is_undone && offer->entry->stock == stock)
 			undone = lappend(undone, offer);
 	}
 
@@ -177,19 +177,19 @@ give_undone_again(Walk *walk, const Pool *pool)
 }
 
 int
-reservation_hand_out(Pool *pool, Holder *holder, const Request *request,
+reservation_hand_out(Stock *stock, Holder *holder, const Request *request,
 					 ByteBuffer *response)
 {
 	static uint64 n_walks;
 	Walk walk = {++n_walks, holder, request, response};
-	dlist_node *cursor = &pool->cursor;
+	dlist_node *cursor = &stock->cursor;
 
-	give_undone_again(&walk, pool);
+	give_undone_again(&walk, stock);
 	holder->last_call_number = request->call_number;
 
 	/* Checking the inbox can take any offer off the list, but not this node. */
-	dlist_push_head(&pool->available, cursor);
-	while (wants_more(&walk) && dlist_has_next(&pool->available, cursor))
+	dlist_push_head(&stock->available, cursor);
+	while (wants_more(&walk) && dlist_has_next(&stock->available, cursor))
 	{
 		Offer *offer = dlist_container(Offer, node, cursor->next);
 
@@ -219,9 +219,10 @@ default_delay_us(const Offer *offer, int64 retry_delay_ms)
 
 /* A message that another transaction holds is not the caller's to give. */
 void
-reservation_give_back(Pool *pool, const Holder *holder, const Request *request)
+reservation_give_back(Stock *stock, const Holder *holder,
+					  const Request *request)
 {
-	Offer *offer = pool_find(pool, &request->message);
+	Offer *offer = stock_find(stock, &request->message);
 
 	if (offer == NULL || !offer_is_open(offer) ||
 		(offer->state == OFFER_RESERVED &&
@@ -255,11 +256,11 @@ reservation_release(Holder *holder, bool committed)
 }
 
 void
-reservation_end_delays(Pool *pool)
+reservation_end_delays(Stock *stock)
 {
-	while (!dlist_is_empty(&pool->delayed))
+	while (!dlist_is_empty(&stock->delayed))
 	{
-		Offer *offer = dlist_head_element(Offer, node, &pool->delayed);
+		Offer *offer = dlist_head_element(Offer, node, &stock->delayed);
 
 		if (!turn_is_due(offer->delayed_until))
 			break;

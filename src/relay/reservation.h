@@ -8,22 +8,22 @@
 #ifndef RELAY_RESERVATION_H
 #define RELAY_RESERVATION_H
 
-#include "relay/pool.h"
+#include "relay/stock.h"
 #include "relay/request.h"
 
 /*
  * Needs a transaction.  Appends the messages to the response, and returns how
  * many there are.
  */
-extern int reservation_hand_out(Pool *pool, Holder *holder,
+extern int reservation_hand_out(Stock *stock, Holder *holder,
 								const Request *request, ByteBuffer *response);
 
-extern void reservation_give_back(Pool *pool, const Holder *holder,
+extern void reservation_give_back(Stock *stock, const Holder *holder,
 								  const Request *request);
 
 /* For holders_sweep(). */
 extern void reservation_release(Holder *holder, bool committed);
 
-extern void reservation_end_delays(Pool *pool);
+extern void reservation_end_delays(Stock *stock);
 
 #endif /* RELAY_RESERVATION_H */

@@ -183,16 +183,16 @@ static void
 serve_receive(Session *session, const Link *link, Subscription *subscription)
 {
 	const Request *request = &session->request;
-	Pool *pool = &subscription->pool;
+	Stock *stock = &subscription->stock;
 	const Failure *failure = link_subscription_failure(link, subscription);
 
-	if (!session->has_walked || session->walked_version != pool->version)
+	if (!session->has_walked || session->walked_version != stock->version)
 	{
 		if (!turn_begin_xact())
 			return;
 		begin_response(session, NULL);
 		if (reservation_hand_out(
-				pool, holder_for_session(xact_of(session), request->xid),
+				stock, holder_for_session(xact_of(session), request->xid),
 				request, &session->response) > 0)
 		{
 			/* There is room for more now. */
@@ -201,7 +201,7 @@ serve_receive(Session *session, const Link *link, Subscription *subscription)
 			return;
 		}
 		session->has_walked = true;
-		session->walked_version = pool->version;
+		session->walked_version = stock->version;
 	}
 
 	/* An outage is waited out; what needs someone's attention is not. */
@@ -259,7 +259,7 @@ serve_for_subscription(Session *session, Link *link)
 	else
 	{
 		reservation_give_back(
-			&subscription->pool,
+			&subscription->stock,
 			holder_for_session(xact_of(session), request->xid), request);
 		respond(session, NULL);
 	}

@@ -38,7 +38,7 @@ subscription_create(const SubscriptionDef *def)
 
 	subscription->memory = memory;
 	subscription->def = *def;
-	pool_init(&subscription->pool, memory);
+	stock_init(&subscription->stock, memory);
 	return subscription;
 }
 
@@ -48,13 +48,13 @@ close_feeds(Subscription *subscription)
 	ListCell *cell;
 
 	foreach(cell, subscription->feeds)
-		feed_close(lfirst(cell), &subscription->pool);
+		feed_close(lfirst(cell), &subscription->stock);
 }
 
 void
 subscription_destroy(Subscription *subscription)
 {
-	pool_clear(&subscription->pool);
+	stock_clear(&subscription->stock);
 	close_feeds(subscription);
 	if (subscription->client != NULL)
 		client_cancel(subscription->client, subscription);
@@ -117,7 +117,7 @@ match_feeds_to_count(Subscription *subscription)
 			 (n_partitions == 0) ||
 		 list_length(subscription->feeds) > Max(n_partitions, 1)))
 	{
-		pool_clear(&subscription->pool);
+		stock_clear(&subscription->stock);
 		close_feeds(subscription);
 		list_free_deep(subscription->feeds);
 		subscription->feeds = NIL;
@@ -223,7 +223,7 @@ subscription_advance(Subscription *subscription, Client *client)
 	subscription->client = client;
 	count_partitions(subscription);
 	foreach(cell, subscription->feeds)
-		feed_advance(lfirst(cell), client, def, &subscription->pool);
+		feed_advance(lfirst(cell), client, def, &subscription->stock);
 
 	if (def->unsubscribe)
 		return !unsubscribe(subscription);
@@ -237,10 +237,10 @@ subscription_advance(Subscription *subscription, Client *client)
 	acks_flush(subscription);
 	if (subscription_is_dropped(def))
 		return subscription->must_recheck_inbox ||
-			   !dlist_is_empty(&subscription->pool.ride) ||
+			   !dlist_is_empty(&subscription->stock.ride) ||
 			   acks_are_outstanding(list_make1(subscription));
 
-	reservation_end_delays(&subscription->pool);
+	reservation_end_delays(&subscription->stock);
 	foreach(cell, subscription->feeds)
 		pruning_advance_feed(subscription, lfirst(cell));
 	return true;

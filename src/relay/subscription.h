@@ -15,7 +15,7 @@ typedef struct Subscription
 	MemoryContext memory;
 	SubscriptionDef def;
 	SessionXact declared_by; /* if its definition is not committed */
-	Pool pool;
+	Stock stock;
 
 	Client *client; /* once it has begun */
 	List *feeds;	/* by partition */

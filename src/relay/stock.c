@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * pool.c
+ * stock.c
  *	  The messages that the relay holds for one subscription.
  *
  * This is only the data structure.  Who may have which message is decided in
@@ -12,7 +12,7 @@
 
 #include "common/hashfn.h"
 
-#include "relay/pool.h"
+#include "relay/stock.h"
 
 static HTAB *
 create_table(MemoryContext memory, Size key_size, Size entry_size)
@@ -20,36 +20,36 @@ create_table(MemoryContext memory, Size key_size, Size entry_size)
 	HASHCTL control = {
 		.keysize = key_size, .entrysize = entry_size, .hcxt = memory};
 
-	return hash_create("pg_pulsar pool", 64, &control,
+	return hash_create("pg_pulsar stock", 64, &control,
 					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
 void
-pool_init(Pool *pool, MemoryContext memory)
+stock_init(Stock *stock, MemoryContext memory)
 {
-	memset(pool, 0, sizeof(Pool));
-	pool->memory = memory;
-	pool->entries = create_table(memory, sizeof(MessageId), sizeof(Entry));
-	pool->keys = create_table(memory, sizeof(uint64), sizeof(KeyQueue));
-	dlist_init(&pool->in_order);
-	dlist_init(&pool->available);
-	dlist_init(&pool->delayed);
-	dlist_init(&pool->ack_queue);
-	dlist_init(&pool->ride);
+	memset(stock, 0, sizeof(Stock));
+	stock->memory = memory;
+	stock->entries = create_table(memory, sizeof(MessageId), sizeof(Entry));
+	stock->keys = create_table(memory, sizeof(uint64), sizeof(KeyQueue));
+	dlist_init(&stock->in_order);
+	dlist_init(&stock->available);
+	dlist_init(&stock->delayed);
+	dlist_init(&stock->ack_queue);
+	dlist_init(&stock->ride);
 }
 
 void
-pool_clear(Pool *pool)
+stock_clear(Stock *stock)
 {
-	while (!dlist_is_empty(&pool->in_order))
-		pool_remove(dlist_head_element(Entry, in_pool, &pool->in_order));
+	while (!dlist_is_empty(&stock->in_order))
+		stock_remove(dlist_head_element(Entry, in_stock, &stock->in_order));
 }
 
 static void
 touch(Entry *entry)
 {
 	if (!entry->is_touched)
-		entry->pool->untouched_bytes -= entry->arrival->size;
+		entry->stock->untouched_bytes -= entry->arrival->size;
 	entry->is_touched = true;
 }
 
@@ -57,14 +57,14 @@ touch(Entry *entry)
 static void
 leave_state(Offer *offer)
 {
-	Pool *pool = offer->entry->pool;
+	Stock *stock = offer->entry->stock;
 
 	touch(offer->entry);
 	dlist_delete(&offer->node);
 	if (offer->state == OFFER_AVAILABLE)
-		pool->n_available--;
-	if (pool->last_returned == offer)
-		pool->last_returned = NULL;
+		stock->n_available--;
+	if (stock->last_returned == offer)
+		stock->last_returned = NULL;
 	offer->holder = NULL;
 	offer->is_undone = false;
 }
@@ -72,25 +72,25 @@ leave_state(Offer *offer)
 void
 offer_make_available(Offer *offer)
 {
-	Pool *pool = offer->entry->pool;
-	dlist_node *before = &pool->available.head;
+	Stock *stock = offer->entry->stock;
+	dlist_node *before = &stock->available.head;
 
 	leave_state(offer);
 
 	/* Offers mostly come back in order, each after the one before. */
-	if (pool->last_returned != NULL &&
-		pool->last_returned->serial < offer->serial)
-		before = &pool->last_returned->node;
-	while (before->next != &pool->available.head &&
+	if (stock->last_returned != NULL &&
+		stock->last_returned->serial < offer->serial)
+		before = &stock->last_returned->node;
+	while (before->next != &stock->available.head &&
 		   dlist_container(Offer, node, before->next)->serial < offer->serial)
 		before = before->next;
 	dlist_insert_after(before, &offer->node);
 
 	offer->state = OFFER_AVAILABLE;
 	offer->lease_us = 0;
-	pool->last_returned = offer;
-	pool->n_available++;
-	pool->version++;
+	stock->last_returned = offer;
+	stock->n_available++;
+	stock->version++;
 }
 
 void
@@ -105,7 +105,7 @@ offer_reserve(Offer *offer, Holder *holder)
 void
 offer_delay(Offer *offer, TimestampTz until)
 {
-	dlist_head *delayed = &offer->entry->pool->delayed;
+	dlist_head *delayed = &offer->entry->stock->delayed;
 	dlist_node *after = &delayed->head;
 
 	leave_state(offer);
@@ -121,7 +121,7 @@ void
 offer_close(Offer *offer, OfferState state)
 {
 	Entry *entry = offer->entry;
-	Pool *pool = entry->pool;
+	Stock *stock = entry->stock;
 	bool was_open = offer_is_open(offer);
 
 	if (was_open)
@@ -134,34 +134,34 @@ offer_close(Offer *offer, OfferState state)
 	{
 		dlist_delete(&offer->in_key);
 		if (dlist_is_empty(&offer->key->offers))
-			(void) hash_search(pool->keys, &offer->key->hash, HASH_REMOVE,
+			(void) hash_search(stock->keys, &offer->key->hash, HASH_REMOVE,
 							   NULL);
-		pool->version++;
+		stock->version++;
 	}
 	if (--entry->n_open == 0)
 	{
-		pool->bytes -= entry->arrival->size;
+		stock->bytes -= entry->arrival->size;
 		arrival_free(entry->arrival);
 		entry->arrival = NULL;
 	}
 }
 
 static void
-add_offer(Pool *pool, Offer *offer, const Message *message)
+add_offer(Stock *stock, Offer *offer, const Message *message)
 {
 	Bytes key =
 		message->ordering_key.data ? message->ordering_key : message->key;
 	uint64 hash;
 	bool found;
 
-	offer->serial = pool->n_arrived++;
-	dlist_push_tail(&pool->available, &offer->node);
-	pool->n_available++;
+	offer->serial = stock->n_arrived++;
+	dlist_push_tail(&stock->available, &offer->node);
+	stock->n_available++;
 	if (key.data == NULL)
 		return;
 
 	hash = hash_bytes_extended(key.data, key.len, 0);
-	offer->key = hash_search(pool->keys, &hash, HASH_ENTER, &found);
+	offer->key = hash_search(stock->keys, &hash, HASH_ENTER, &found);
 	if (!found)
 	{
 		dlist_init(&offer->key->offers);
@@ -171,42 +171,42 @@ add_offer(Pool *pool, Offer *offer, const Message *message)
 }
 
 static void
-fill_entry(Pool *pool, Entry *entry, Arrival *arrival)
+fill_entry(Stock *stock, Entry *entry, Arrival *arrival)
 {
 	*entry = (Entry){.id = entry->id,
-					 .pool = pool,
+					 .stock = stock,
 					 .arrival = arrival,
 					 .is_batch = arrival->is_batch,
 					 .n_offers = arrival->n_messages,
 					 .n_open = arrival->n_messages};
 	entry->offers =
-		MemoryContextAllocZero(pool->memory, sizeof(Offer) * entry->n_offers);
+		MemoryContextAllocZero(stock->memory, sizeof(Offer) * entry->n_offers);
 	for (uint32 i = 0; i < entry->n_offers; i++)
 	{
 		entry->offers[i].entry = entry;
-		add_offer(pool, &entry->offers[i], &arrival->messages[i]);
+		add_offer(stock, &entry->offers[i], &arrival->messages[i]);
 	}
 
 	entry->n_other_chunks = arrival->n_other_chunks;
 	if (entry->n_other_chunks > 0)
 	{
 		entry->other_chunks = MemoryContextAlloc(
-			pool->memory, sizeof(Position) * entry->n_other_chunks);
+			stock->memory, sizeof(Position) * entry->n_other_chunks);
 		memcpy(entry->other_chunks, arrival->other_chunks,
 			   sizeof(Position) * entry->n_other_chunks);
 	}
 
-	dlist_push_tail(&pool->in_order, &entry->in_pool);
-	pool->bytes += arrival->size;
-	pool->untouched_bytes += arrival->size;
-	pool->version++;
+	dlist_push_tail(&stock->in_order, &entry->in_stock);
+	stock->bytes += arrival->size;
+	stock->untouched_bytes += arrival->size;
+	stock->version++;
 }
 
 Entry *
-pool_add(Pool *pool, const MessageId *id, Arrival *arrival)
+stock_add(Stock *stock, const MessageId *id, Arrival *arrival)
 {
 	bool found;
-	Entry *entry = hash_search(pool->entries, id, HASH_ENTER, &found);
+	Entry *entry = hash_search(stock->entries, id, HASH_ENTER, &found);
 	uint32 n_members = arrival->n_messages;
 	bool *already_acked =
 		memcpy(palloc(n_members), arrival->already_acked, n_members);
@@ -214,7 +214,7 @@ pool_add(Pool *pool, const MessageId *id, Arrival *arrival)
 	if (found)
 		arrival_free(arrival);
 	else
-		fill_entry(pool, entry, arrival);
+		fill_entry(stock, entry, arrival);
 	entry->is_held = true;
 
 	for (uint32 i = 0; i < Min(n_members, entry->n_offers); i++)
@@ -228,12 +228,12 @@ pool_add(Pool *pool, const MessageId *id, Arrival *arrival)
 }
 
 void
-pool_remove(Entry *entry)
+stock_remove(Entry *entry)
 {
 	for (uint32 i = 0; i < entry->n_offers; i++)
 		offer_close(&entry->offers[i], OFFER_DONE);
 
-	dlist_delete(&entry->in_pool);
+	dlist_delete(&entry->in_stock);
 	if (entry->is_queued)
 		dlist_delete(&entry->in_queue);
 	if (entry->is_boarded)
@@ -241,17 +241,17 @@ pool_remove(Entry *entry)
 	if (entry->other_chunks != NULL)
 		pfree(entry->other_chunks);
 	pfree(entry->offers);
-	(void) hash_search(entry->pool->entries, &entry->id, HASH_REMOVE, NULL);
+	(void) hash_search(entry->stock->entries, &entry->id, HASH_REMOVE, NULL);
 }
 
 Offer *
-pool_find(Pool *pool, const MessageId *id)
+stock_find(Stock *stock, const MessageId *id)
 {
 	MessageId key = *id;
 	Entry *entry;
 
 	key.batch_index = 0;
-	entry = hash_search(pool->entries, &key, HASH_FIND, NULL);
+	entry = hash_search(stock->entries, &key, HASH_FIND, NULL);
 	return entry != NULL && id->batch_index < entry->n_offers
 			   ? &entry->offers[id->batch_index]
 			   : NULL;
@@ -263,14 +263,14 @@ pool_find(Pool *pool, const MessageId *id)
  * must not fall behind a later one that was kept.
  */
 void
-pool_lose_partition(Pool *pool, int32 partition)
+stock_lose_partition(Stock *stock, int32 partition)
 {
-	dlist_node *node = pool->in_order.head.prev;
+	dlist_node *node = stock->in_order.head.prev;
 	bool keeping = false;
 
-	while (node != &pool->in_order.head)
+	while (node != &stock->in_order.head)
 	{
-		Entry *entry = dlist_container(Entry, in_pool, node);
+		Entry *entry = dlist_container(Entry, in_stock, node);
 
 		node = node->prev;
 		if (entry->id.partition != partition)
@@ -278,22 +278,22 @@ pool_lose_partition(Pool *pool, int32 partition)
 		entry->is_held = false;
 		keeping |= entry->is_touched;
 		if (!keeping)
-			pool_remove(entry);
+			stock_remove(entry);
 	}
 }
 
 /* Another consumer acknowledged these while we had lost them. */
 void
-pool_remove_below(Pool *pool, int32 partition, Position floor)
+stock_remove_below(Stock *stock, int32 partition, Position floor)
 {
 	dlist_mutable_iter iterator;
 
-	dlist_foreach_modify(iterator, &pool->in_order)
+	dlist_foreach_modify(iterator, &stock->in_order)
 	{
-		Entry *entry = dlist_container(Entry, in_pool, iterator.cur);
+		Entry *entry = dlist_container(Entry, in_stock, iterator.cur);
 
 		if (entry->id.partition == partition &&
 			position_compare(entry->id.position, floor) < 0)
-			pool_remove(entry);
+			stock_remove(entry);
 	}
 }

@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
- * pool.h
+ * stock.h
  *	  The messages that the relay holds for one subscription.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RELAY_POOL_H
-#define RELAY_POOL_H
+#ifndef RELAY_STOCK_H
+#define RELAY_STOCK_H
 
 #include "access/xlogdefs.h"
 #include "lib/ilist.h"
@@ -62,8 +62,8 @@ typedef struct Offer
 typedef struct Entry
 {
 	MessageId id; /* with batch_index 0 */
-	struct Pool *pool;
-	dlist_node in_pool;
+	struct Stock *stock;
+	dlist_node in_stock;
 	Arrival *arrival; /* while any offer is open */
 	bool is_batch;
 	Position *other_chunks;
@@ -87,7 +87,7 @@ typedef struct Entry
 	Offer *offers;
 } Entry;
 
-typedef struct Pool
+typedef struct Stock
 {
 	MemoryContext memory;
 	HTAB *entries;
@@ -109,21 +109,21 @@ typedef struct Pool
 	dlist_head ack_queue;
 	XLogRecPtr ack_gate;
 	dlist_head ride;
-} Pool;
+} Stock;
 
-extern void pool_init(Pool *pool, MemoryContext memory);
-extern void pool_clear(Pool *pool);
+extern void stock_init(Stock *stock, MemoryContext memory);
+extern void stock_clear(Stock *stock);
 
 /* Takes the arrival over.  If the entry is there already, it is held again. */
-extern Entry *pool_add(Pool *pool, const MessageId *id, Arrival *arrival);
-extern void pool_remove(Entry *entry);
+extern Entry *stock_add(Stock *stock, const MessageId *id, Arrival *arrival);
+extern void stock_remove(Entry *entry);
 
 /* NULL if the relay does not have it. */
-extern Offer *pool_find(Pool *pool, const MessageId *id);
+extern Offer *stock_find(Stock *stock, const MessageId *id);
 
 /* The consumer of this partition is gone, and its entries will come again. */
-extern void pool_lose_partition(Pool *pool, int32 partition);
-extern void pool_remove_below(Pool *pool, int32 partition, Position floor);
+extern void stock_lose_partition(Stock *stock, int32 partition);
+extern void stock_remove_below(Stock *stock, int32 partition, Position floor);
 
 static inline bool
 offer_is_open(const Offer *offer)
@@ -146,4 +146,4 @@ extern void offer_reserve(Offer *offer, Holder *holder);
 extern void offer_delay(Offer *offer, TimestampTz until);
 extern void offer_close(Offer *offer, OfferState state);
 
-#endif /* RELAY_POOL_H */
+#endif /* RELAY_STOCK_H */
