@@ -92,14 +92,14 @@ def run_installcheck(pg_config: str, suite: str) -> Tally:
         return tally
 
 
-def run_e2e(pg_config: str, broker: Mapping[str, str], pytest_arguments: Sequence[str]) -> Tally:
-    """`broker` holds the environment variables that name an existing broker, if one is to serve."""
+def run_e2e(pg_config: str, settings: Mapping[str, str], pytest_arguments: Sequence[str]) -> Tally:
+    """`settings` are environment variables for the tests."""
     python = python_environment() / "python"
     broker_jars()
     report = BUILD / "e2e.xml"
     report.unlink(missing_ok=True)
     status = _run(
         [python, "-m", "pytest", f"--junit-xml={report}", *pytest_arguments],
-        {**os.environ, **broker, "PG_CONFIG": pg_config},
+        {**os.environ, **settings, "PG_CONFIG": pg_config},
     )
     return tally_junit(report).given_status(status)

@@ -17,6 +17,8 @@ _SUITES = {
     "e2e": "end-to-end tests, against a real Pulsar broker",
 }
 
+_CHAOS_TEST = "test/e2e/test_chaos.py"
+
 _SUITE_LIST = "\n".join(f"  {name:<11}{what}" for name, what in _SUITES.items())
 
 _EPILOG = f"""\
@@ -27,9 +29,16 @@ examples:
   scripts/test                       everything
   scripts/test unit regress          two suites that need no broker
   scripts/test -- -x -k savepoint    e2e alone, with arguments for pytest
+  scripts/test --chaos 200           the chaos test alone, with 200 kills
 
 Missing packages are installed with apt-get, through sudo unless you are root. Downloads are kept
 in ~/.cache/pg_pulsar. Set PG_CONFIG to choose the PostgreSQL; none of its clusters is touched."""
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -41,6 +50,15 @@ def _parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="suite", help="default: all of them")
+    parser.add_argument(
+        "--chaos", metavar="N", type=_positive, help="run only the chaos test, with N kills"
+    )
+    parser.add_argument(
+        "--seed", metavar="S", type=_positive, help="the seed of the tests that draw at random"
+    )
+    parser.add_argument(
+        "--large", action="store_true", help="run the tests that scale up at their full size"
+    )
     parser.add_argument(
         "--service-url",
         metavar="URL",
@@ -58,6 +76,10 @@ def _parse_arguments() -> argparse.Namespace:
     divide = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[:divide])
     arguments.pytest = words[divide + 1 :]
+    if arguments.chaos:
+        if set(arguments.suites) - {"e2e"}:
+            parser.error("--chaos runs the chaos test alone, so name no other suite")
+        arguments.pytest = [_CHAOS_TEST, "--capture=no", *arguments.pytest]
     arguments.suites = arguments.suites or (["e2e"] if arguments.pytest else list(_SUITES))
     for suite in arguments.suites:
         if suite not in _SUITES:
@@ -67,16 +89,26 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def _e2e_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    settings = {
+        "PULSAR_SERVICE_URL": arguments.service_url or "",
+        "PULSAR_ADMIN_URL": arguments.admin_url or "",
+    }
+    if arguments.chaos:
+        settings["PG_PULSAR_CHAOS_KILLS"] = str(arguments.chaos)
+    if arguments.seed:
+        settings["PG_PULSAR_SEED"] = str(arguments.seed)
+    if arguments.large:
+        settings["PG_PULSAR_LARGE"] = "1"
+    return settings
+
+
 def _run_suite(suite: str, pg_config: str, arguments: argparse.Namespace) -> Tally:
     print(f"\n== {suite}: {_SUITES[suite]}", flush=True)
     if suite == "unit":
         return run_unit(pg_config)
     if suite == "e2e":
-        broker = {
-            "PULSAR_SERVICE_URL": arguments.service_url or "",
-            "PULSAR_ADMIN_URL": arguments.admin_url or "",
-        }
-        return run_e2e(pg_config, broker, arguments.pytest)
+        return run_e2e(pg_config, _e2e_settings(arguments), arguments.pytest)
     return run_installcheck(pg_config, suite)
 
 
