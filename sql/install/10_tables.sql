@@ -134,6 +134,27 @@ SELECT pg_catalog.pg_extension_config_dump('pulsar.subscription_catalog', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox_floors', '');
 
+CREATE FUNCTION pulsar.skip_replicated_row() RETURNS trigger
+AS 'MODULE_PATHNAME', 'pg_pulsar_skip_replicated_row' LANGUAGE C;
+COMMENT ON FUNCTION pulsar.skip_replicated_row IS 'internal: keeps logical replication out of the extension''s tables';
+
+DO $$
+DECLARE
+	relation regclass;
+BEGIN
+	FOR relation IN
+		SELECT c.oid
+		FROM pg_catalog.pg_class c
+			JOIN pg_catalog.pg_depend d ON d.classid = c.tableoid AND d.objid = c.oid AND d.deptype = 'e'
+		WHERE c.relnamespace = 'pulsar'::regnamespace AND c.relkind = 'r'
+	LOOP
+		EXECUTE format('CREATE TRIGGER skip_replicated_row BEFORE INSERT OR UPDATE OR DELETE ON %1$s
+						FOR EACH ROW EXECUTE FUNCTION pulsar.skip_replicated_row();
+						ALTER TABLE %1$s ENABLE REPLICA TRIGGER skip_replicated_row', relation);
+	END LOOP;
+END
+$$;
+
 -- Default privileges must not open them up.
 DO $$
 DECLARE

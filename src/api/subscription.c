@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * subscription.c
- *	  create_subscription and drop_subscription.
+ *	  create_subscription, drop_subscription and seek.
  *
  *-------------------------------------------------------------------------
  */
@@ -227,5 +227,37 @@ pg_pulsar_drop_subscription(PG_FUNCTION_ARGS)
 	def.must_seek = false;
 	subscription_write(&def);
 	xact_post_at_commit(NEWS_CATALOG | (unsubscribe ? NEWS_UNSUBSCRIBE : 0));
+	PG_RETURN_VOID();
+}
+
+/*
+ * The subscription gets a new id, and so do all its messages.  No claim,
+ * journal row or open transaction from before can then touch what is replayed.
+ */
+PG_FUNCTION_INFO_V1(pg_pulsar_seek);
+Datum
+pg_pulsar_seek(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	char *name;
+
+	require_writable("seek()");
+	name = text_argument(fcinfo, 0, "subscription");
+	require_argument(fcinfo, 1, "since");
+	if (TIMESTAMP_IS_NOEND(PG_GETARG_TIMESTAMPTZ(1)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot seek to \"infinity\""),
+				 errhint("Use now() to skip all that has been published.")));
+	if (!subscription_lock_by_name(name, &def, check_subscription_owner))
+		raise_no_subscription(name);
+	(void) subscription_server(&def);
+
+	subscription_delete(&def.id);
+	uuid_generate_ordered(&def.id);
+	def.must_seek = true;
+	def.seek_to = PG_GETARG_TIMESTAMPTZ(1);
+	subscription_write(&def);
+	xact_post_at_commit(NEWS_CATALOG);
 	PG_RETURN_VOID();
 }

@@ -391,10 +391,7 @@ server_is_closed(const Server *server, Failure *failure)
 					failure,
 					"This database is a copy of the one that delivers for it.");
 			failure_set_hint(
-				failure,
-				server->is_copy
-					? "Call pulsar.take_over() to replace the original, or pulsar.reset() to start afresh."
-					: "Call pulsar.resume().");
+				failure, server->is_copy ? COPY_HINT : "Call pulsar.resume().");
 			return true;
 		case SERVER_IS_SUPERSEDED:
 			failure_set(failure, ERRCODE_HANDLER_CLOSED,

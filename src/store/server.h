@@ -12,6 +12,8 @@
 #include "store/options.h"
 
 #define WRAPPER_NAME "pulsar"
+#define COPY_HINT                                                              \
+	"Call pulsar.take_over() to replace the original, or pulsar.reset() to start afresh."
 #define WITNESS_TOPIC_PREFIX "pg_pulsar_witness_"
 
 /* Plain data, like its options. */

@@ -1,0 +1,247 @@
+/*-------------------------------------------------------------------------
+ *
+ * backlog.c
+ *	  backlog_messages, retry and discard.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+
+#include "api/arguments.h"
+#include "api/rows.h"
+#include "compat.h"
+#include "convert.h"
+#include "ipc/channel.h"
+#include "ipc/relays.h"
+#include "ipc/reports.h"
+#include "settings.h"
+#include "store/history.h"
+#include "store/holds.h"
+#include "store/outcome.h"
+#include "xact/callbacks.h"
+
+#define DELIVERY_POLL_MS 5
+
+/* One of a transaction's journal rows, as a scan has reached it. */
+typedef struct BacklogEntry
+{
+	TableScan scan;
+	JournalRow row;
+	Server server;
+	bool is_own; /* it belongs to a role of the caller's */
+	char id[UUID_TEXT_SIZE];
+} BacklogEntry;
+
+static void
+begin_entries(BacklogEntry *entry, FunctionCallInfo fcinfo, LOCKMODE mode)
+{
+	require_argument(fcinfo, 0, "id");
+	uuid_format(PG_GETARG_UUID_P(0), entry->id);
+	journal_scan_by_id(&entry->scan, mode, PG_GETARG_UUID_P(0), NULL);
+}
+
+static bool
+next_entry(BacklogEntry *entry)
+{
+	Failure ignored;
+
+	while (scan_next(&entry->scan))
+	{
+		journal_get_header(&entry->scan, &entry->row);
+		entry->is_own = has_privileges_of_name(journal_get_owner(&entry->scan));
+		if (server_read(server_oid_of(&entry->row.server), &entry->server,
+						&ignored))
+			return true;
+	}
+	scan_end(&entry->scan);
+	return false;
+}
+
+static void
+check_right(const BacklogEntry *entry, bool server_owner_may)
+{
+	if (!entry->is_own && !(server_owner_may &&
+							server_ownercheck(entry->server.oid, GetUserId())))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for transaction %s", entry->id),
+				 errhint("It belongs to role \"%s\" and that role's members.",
+						 journal_get_owner(&entry->scan))));
+}
+
+static void
+add_messages(Rows *rows, BacklogEntry *entry)
+{
+	JournalRow *row = &entry->row;
+	const char *server = NameStr(entry->server.name);
+	MemoryContext part_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_pulsar part", ALLOCSET_DEFAULT_SIZES);
+
+	journal_get_topics(&entry->scan, row);
+	for (int32 part = 0; part < row->n_parts; part++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(part_memory);
+
+		rows_add_sends(rows, server, row->topics, journal_read_part(row, part));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(part_memory);
+	}
+	journal_get_sends(&entry->scan, row);
+	rows_add_sends(rows, server, row->topics, row->sends);
+}
+
+/* For a transaction that has no journal row. */
+static void
+refuse_unless_delivered(const pg_uuid_t *id)
+{
+	Failure failure;
+
+	if (outcome_of(id, &failure) != OUTCOME_DELIVERED && failure.sqlstate != 0)
+		failure_report(ERROR, &failure);
+}
+
+/* One that has been settled has none, so that this can be joined to the view.
+ */
+PG_FUNCTION_INFO_V1(pg_pulsar_backlog_messages);
+Datum
+pg_pulsar_backlog_messages(PG_FUNCTION_ARGS)
+{
+	BacklogEntry entry;
+	Rows rows;
+
+	require_preload();
+	rows_begin(&rows, fcinfo);
+	begin_entries(&entry, fcinfo, AccessShareLock);
+	while (next_entry(&entry))
+	{
+		check_right(&entry, false);
+		add_messages(&rows, &entry);
+	}
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_retry);
+Datum
+pg_pulsar_retry(PG_FUNCTION_ARGS)
+{
+	BacklogEntry entry;
+	bool found = false;
+
+	require_writable("retry()");
+	begin_entries(&entry, fcinfo, AccessShareLock);
+	for (; next_entry(&entry); found = true)
+	{
+		check_right(&entry, true);
+		doubt_remove(&entry.row);
+	}
+
+	/* A blocked transaction may have got through by itself a moment ago. */
+	if (!found)
+		refuse_unless_delivered(PG_GETARG_UUID_P(0));
+	xact_post_at_commit(NEWS_VERDICT);
+	PG_RETURN_VOID();
+}
+
+static bool
+is_carried(const BacklogEntry *entry, Carried *carried)
+{
+	*carried = server_carried(&entry->row.server);
+	return carried->from <= entry->row.order_number &&
+		   entry->row.order_number < carried->below;
+}
+
+static void
+refuse_to_discard(const BacklogEntry *entry, int sqlstate, const char *state)
+{
+	ereport(ERROR, (errcode(sqlstate),
+					errmsg("cannot discard transaction %s because it %s",
+						   entry->id, state),
+					errhint("See what pulsar.txn_status() says of it.")));
+}
+
+/*
+ * Wait while the relay is carrying the row, or with "only_for_scan" just until
+ * it is clear whether it is.  Returns true if it may have been delivered.
+ */
+static bool
+wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
+{
+	TimestampTz deadline =
+		GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms);
+	Carried carried;
+
+	while (is_carried(entry, &carried))
+	{
+		if (carried.outcome_unknown || !relay_is_running())
+			return true;
+		if (GetCurrentTimestamp() >= deadline ||
+			(only_for_scan && carried.below != PG_INT64_MAX))
+			refuse_to_discard(entry, ERRCODE_OBJECT_IN_USE,
+							  "is being delivered");
+		session_sleep_until(GetCurrentTimestamp() +
+							MS_TO_USECS(DELIVERY_POLL_MS));
+	}
+	return false;
+}
+
+/*
+ * The relay does not pick up a row that is being deleted.  So once ours is, it
+ * only remains to be sure that the relay did not pick it up just before.
+ */
+static void
+discard_entry(Rows *rows, BacklogEntry *entry)
+{
+	LockDatabaseObject(ForeignServerRelationId, entry->server.oid, 0,
+					   AccessShareLock);
+	(void) wait_for_relay(entry, false);
+
+	if (entry->is_own)
+		add_messages(rows, entry);
+	else
+		ereport(
+			NOTICE,
+			(errmsg(
+				"the messages of transaction %s belong to role \"%s\", and are not returned",
+				entry->id, journal_get_owner(&entry->scan))));
+
+	if (!journal_try_delete(&entry->scan, &entry->row))
+		refuse_to_discard(entry, ERRCODE_INVALID_TXN_STATUS,
+						  "has just been settled");
+	if (wait_for_relay(entry, true) && entry->row.n_messages > 0)
+		ereport(WARNING,
+				(errmsg("transaction %s may have been delivered already",
+						entry->id),
+				 errdetail("The relay has not been able to ask the broker.")));
+
+	history_record(&entry->row.server, &entry->row.id, 1, true);
+	backlog_bytes_add(&entry->row.server, -entry->row.n_bytes);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_discard);
+Datum
+pg_pulsar_discard(PG_FUNCTION_ARGS)
+{
+	BacklogEntry entry;
+	Rows rows;
+	bool found = false;
+
+	require_writable("discard()");
+	rows_begin(&rows, fcinfo);
+	begin_entries(&entry, fcinfo, RowExclusiveLock);
+	for (; next_entry(&entry); found = true)
+	{
+		check_right(&entry, true);
+		discard_entry(&rows, &entry);
+	}
+
+	if (!found)
+	{
+		refuse_unless_delivered(PG_GETARG_UUID_P(0));
+		refuse_to_discard(&entry, ERRCODE_INVALID_TXN_STATUS,
+						  "has been delivered");
+	}
+	xact_post_at_commit(NEWS_VERDICT);
+	return (Datum) 0;
+}

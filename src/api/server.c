@@ -1,0 +1,175 @@
+/*-------------------------------------------------------------------------
+ *
+ * server.c
+ *	  pause, resume, take_over and reset.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+#include "storage/lmgr.h"
+
+#include "api/arguments.h"
+#include "compat.h"
+#include "convert.h"
+#include "ipc/relays.h"
+#include "store/history.h"
+#include "xact/callbacks.h"
+#include "xact/state.h"
+
+/* The server that the first argument names, locked, for its owner to change. */
+static Server *
+server_to_operate(FunctionCallInfo fcinfo, const char *function, LOCKMODE mode)
+{
+	Server *server = palloc(sizeof(Server));
+	Failure ignored;
+
+	require_writable(function);
+	*server = *server_argument(fcinfo, 0);
+	if (!server_ownercheck(server->oid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_SERVER,
+					   NameStr(server->name));
+
+	LockDatabaseObject(ForeignServerRelationId, server->oid, 0, mode);
+	if (!server_read(server->oid, server, &ignored))
+		elog(ERROR, "pulsar server %u has lost its identity", server->oid);
+	xact_post_at_commit(NEWS_CATALOG);
+	return server;
+}
+
+/* This lock mode excludes other operators, but no sender. */
+static Server *
+server_to_update(FunctionCallInfo fcinfo, const char *function)
+{
+	return server_to_operate(fcinfo, function, ShareUpdateExclusiveLock);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_pause);
+Datum
+pg_pulsar_pause(PG_FUNCTION_ARGS)
+{
+	Server *server = server_to_update(fcinfo, "pause()");
+
+	server->paused = true;
+	server_write(server);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_resume);
+Datum
+pg_pulsar_resume(PG_FUNCTION_ARGS)
+{
+	Server *server = server_to_update(fcinfo, "resume()");
+
+	if (server->is_copy)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "cannot resume server \"%s\" because this database is a copy",
+				 NameStr(server->name)),
+			 errhint(COPY_HINT)));
+	server->paused = false;
+	server_write(server);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_take_over);
+Datum
+pg_pulsar_take_over(PG_FUNCTION_ARGS)
+{
+	Server *server = server_to_update(fcinfo, "take_over()");
+	int64 now = unix_ms_from_timestamp(GetCurrentTimestamp());
+
+	/* An old dump knows nothing of later epochs, but the clock is past them. */
+	server->epoch = Max(server->epoch + 1, now);
+	server->paused = server->is_copy = false;
+	server_write(server);
+	PG_RETURN_VOID();
+}
+
+static int64
+drop_backlog(const Server *server)
+{
+	int64 n_rows = 0;
+	TableScan scan;
+	JournalRow row;
+
+	journal_scan_in_order(&scan, VIEW_COMMITTED, &server->id, 0);
+	scan.lock_mode = RowExclusiveLock;
+	while (scan_next(&scan))
+	{
+		journal_get_header(&scan, &row);
+		if (!journal_try_delete(&scan, &row))
+			continue;
+		history_record(&server->id, &row.id, 1, true);
+		n_rows++;
+	}
+	scan_end(&scan);
+	return n_rows;
+}
+
+/* Returns how many of them are in use. */
+static int
+move_subscriptions(const pg_uuid_t *from, const pg_uuid_t *to)
+{
+	int n_live = 0;
+	ListCell *cell;
+
+	foreach(cell, subscription_list(from))
+	{
+		SubscriptionDef *def = lfirst(cell);
+
+		/* What the original had yet to do on the broker is not for us. */
+		def->server = *to;
+		def->must_seek = def->unsubscribe = false;
+		if (subscription_is_dropped(def))
+			subscription_delete(&def->id);
+		else
+			subscription_write(def);
+		n_live += !subscription_is_dropped(def);
+	}
+	return n_live;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_reset);
+Datum
+pg_pulsar_reset(PG_FUNCTION_ARGS)
+{
+	Server *server = server_to_operate(fcinfo, "reset()", AccessExclusiveLock);
+	const char *name = NameStr(server->name);
+	pg_uuid_t new_id;
+	int64 n_dropped;
+
+	if (txn_find_outbox(&server->id) != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot reset server \"%s\" because this transaction has operations for it",
+				 name),
+			 errhint("Call pulsar.txn_abort() first.")));
+
+	n_dropped = drop_backlog(server);
+	if (n_dropped > 0)
+		ereport(NOTICE,
+				(errmsg_plural("discarded %lld undelivered transaction",
+							   "discarded %lld undelivered transactions",
+							   n_dropped, (long long) n_dropped)));
+
+	server_unregister(&server->id);
+	server_register(name);
+	(void) server_identity_of(name, &new_id);
+	if (move_subscriptions(&server->id, &new_id) > 0)
+		ereport(
+			NOTICE,
+			(errmsg(
+				 "the subscriptions of server \"%s\" keep their names on the broker",
+				 name),
+			 errdetail(
+				 "On the same broker, this database and the original share their messages."),
+			 errhint(
+				 "Drop them, or change service_url, in the same transaction.")));
+	PG_RETURN_VOID();
+}
