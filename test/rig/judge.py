@@ -118,8 +118,8 @@ class Judge:
                 if (result := results.get(timeout=PATIENCE)) != pulsar.Result.Ok:
                     raise OSError(f"publishing to {topic}: {result}")
 
-    def _reader(self, name: str) -> "closing[Any]":
-        return closing(self.client.create_reader(name, pulsar.MessageId.earliest))
+    def reader(self, partition: str, after: Any = pulsar.MessageId.earliest) -> "closing[Any]":
+        return closing(self.client.create_reader(partition, after))
 
     def read(self, topic: str) -> list[Seen]:
         """Everything in the topic by now, one partition after another.
@@ -131,7 +131,7 @@ class Judge:
         for partition, name in enumerate(self.client.get_topic_partitions(topic)):
             fence = new_fence()
             self.publish(name, [fence])
-            with self._reader(name) as reader:
+            with self.reader(name) as reader:
                 while (message := _next(reader, partition)).payload != fence:
                     seen.append(message)
         return [message for message in seen if not _is_fence(message)]
@@ -142,7 +142,7 @@ class Judge:
         With `linger`, it reads on until there has been no message for that many seconds.
         """
         seen: list[Seen] = []
-        with self._reader(topic) as reader:
+        with self.reader(topic) as reader:
             while len(seen) < count:
                 if not _is_fence(message := _next(reader)):
                     seen.append(message)

@@ -1,0 +1,130 @@
+"""kill -9 at random, under load; then the topics must equal the tables.
+
+PG_PULSAR_CHAOS_KILLS sets the number of kills. PG_PULSAR_SEED replays a run's victims, pauses and
+each worker's choices; how the processes interleave is up to the machine.
+"""
+
+import os
+import secrets
+import statistics
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from chaos.audit import audit_receiving, audit_topic
+from chaos.comparison import Faults, compare
+from chaos.kills import schedule, strike
+from chaos.probe import Probe
+from chaos.workload import Workload
+from rig.judge import Judge
+from rig.waiting import PATIENCE, wait_until
+
+KILLS = int(os.environ.get("PG_PULSAR_CHAOS_KILLS") or 12)
+SEED = int(os.environ.get("PG_PULSAR_SEED") or secrets.randbelow(10**9))
+
+# A Pulsar transaction lives for at least four times this. So none can expire while we wait for a
+# recovery, and one that depended on an expiry would fail the test instead of slowing it.
+BROKER_TIMEOUT = round(PATIENCE * 2 / 3)
+
+BROKER_STALL = "Transaction buffer failed to recover snapshot"
+
+
+@pytest.mark.parametrize(
+    ("partitions", "expected"),
+    [
+        (["abcd"], Faults()),
+        (["dabc"], Faults()),
+        (["c", "abd"], Faults()),
+        (["abd"], Faults(lost=1)),
+        ([], Faults(lost=4)),
+        (["abcda"], Faults(duplicated=1)),
+        (["abcd", "dd"], Faults(duplicated=2)),
+        (["abxcd"], Faults(phantom=1)),
+        (["acbd"], Faults(reordered=1)),
+        (["d", "cab"], Faults(reordered=2)),
+        (["cxaad"], Faults(lost=1, duplicated=1, phantom=1, reordered=1)),
+    ],
+)
+def test_the_comparison_counts_each_fault(partitions, expected):
+    assert compare("abcd", ["abc", "d"], partitions) == expected
+
+
+def wait_for_consumers(db, workload):
+    with closing(db.connect()) as session:
+        newest = "SELECT coalesce(max(position), 0) FROM applied"
+        before = session.value(newest)
+        wait_until(
+            lambda: workload.check() or session.value(newest) > before, "consumers to commit"
+        )
+
+
+def run_kills(db, broker, workload, probe, say):
+    """Returns the recovery times, by what was recovered from."""
+    times = {}
+    kills = schedule(KILLS, SEED)
+    probe.send_and_see()
+    stalls = 0
+    cause = "a PostgreSQL kill"
+    for number, kill in enumerate(kills, start=1):
+        time.sleep(kill.after_seconds)
+        strike(kill.victim, db, broker)
+        both_up = time.monotonic()
+        if kill.victim == "broker":
+            cause = "a broker kill"
+        if number < len(kills) and kills[number].interrupts_recovery:
+            say(f"kill {number}: {kill.victim}; the next interrupts its recovery")
+            continue
+
+        probe.send_and_see()
+        seconds = time.monotonic() - both_up
+        wait_for_consumers(db, workload)
+        if stalls < (stalls := broker.log().count(BROKER_STALL)):
+            cause = "a kill after which the broker stalled on its own snapshots"
+        times.setdefault(cause, []).append(seconds)
+        say(f"kill {number}: {kill.victim}; recovered in {seconds:.2f} s")
+        cause = "a PostgreSQL kill"
+    return times
+
+
+@pytest.mark.timeout(300 + 60 * KILLS)
+@pytest.mark.private_broker
+@pytest.mark.private_cluster({"fsync": "on", "pulsar.broker_timeout": f"{BROKER_TIMEOUT}s"})
+def test_chaos(broker, db, new_source, new_topic, capsys):
+    def say(text):
+        with capsys.disabled():
+            print(f"\nchaos: {text}", end="", flush=True)
+
+    say(f"{KILLS} kills, seed {SEED}")
+    routes = [(new_source(0), new_topic(2)), (new_source(3), new_topic(0))]
+    topics = [topic for source, target in routes for topic in (source.topic, target)]
+    partitions = [
+        p for topic in topics for p in topic.judge.client.get_topic_partitions(topic.name)
+    ]
+
+    with Workload(db, routes, SEED) as workload:
+        times = run_kills(db, broker, workload, Probe(db, broker.service_url, partitions), say)
+        workload.stop_sending()
+        db.wait_for_delivery()
+        for source, _ in routes:
+            source.wait_until_empty()
+
+    session = db.connect()
+    faults = sum((audit_receiving(session, source.topic) for source, _ in routes), Faults())
+    with closing(Judge(broker.service_url)) as judge:
+        for topic in topics:
+            topic.judge = judge
+            faults += audit_topic(db, session, topic)
+
+    sent = Counter(session.column("SELECT topic FROM sent"))
+    applied = session.value("SELECT count(*) FROM applied")
+    endings = workload.endings()
+    say(f"{sent.total()} messages committed, {applied} consumed; undone: {dict(endings)}")
+    for cause, seconds in sorted(times.items()):
+        median, worst = statistics.median(seconds), max(seconds)
+        say(f"recovery from {cause} ({len(seconds)}): median {median:.2f} s, worst {worst:.2f} s")
+    say(f"{faults}\n")
+    assert faults == Faults()
+    assert sent.keys() == {topic.name for topic in topics}
+    assert min(endings["rollbacks"], endings["savepoints"]) > 0
