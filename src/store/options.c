@@ -62,14 +62,27 @@ next_pattern(const char **list, const ServerOptions *options,
 	const char *start = *list + strspn(*list, " \t\r\n");
 	size_t len = strcspn(start, ",");
 	char typed[TOPIC_NAME_SIZE];
+	const char *problem;
 
 	*list = start[len] == ',' ? start + len + 1 : NULL;
 	while (len > 0 && strchr(" \t\r\n", start[len - 1]) != NULL)
 		len--;
 	if (len >= sizeof(typed))
 		return "A pattern is too long.";
-	strlcpy(typed, start, len + 1);
-	return normalize_topic(typed, options->namespace, pattern);
+
+	/* A namespace cannot contain a star, so hide them while normalizing. */
+	for (size_t i = 0; i < len; i++)
+		typed[i] = start[i] == '*' ? 'x' : start[i];
+	typed[len] = '\0';
+	if ((problem = normalize_topic(typed, options->namespace, pattern)) != NULL)
+		return problem;
+
+	/* Normalizing only puts something in front. */
+	pattern += strlen(pattern) - len;
+	for (size_t i = 0; i < len; i++)
+		if (start[i] == '*')
+			pattern[i] = '*';
+	return NULL;
 }
 
 static const char *

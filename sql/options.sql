@@ -1,0 +1,44 @@
+CREATE FUNCTION pg_temp.try(options text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	detail text;
+BEGIN
+	EXECUTE format('CREATE SERVER tried FOREIGN DATA WRAPPER pulsar OPTIONS (%s)', options);
+	RAISE 'accepted';
+EXCEPTION
+	WHEN raise_exception THEN RETURN 'ok';
+	WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RETURN concat_ws(E'\n', SQLSTATE || ' ' || SQLERRM, nullif(detail, ''));
+END
+$$;
+
+\pset format unaligned
+\pset tuples_only on
+
+SELECT url || ': ' || pg_temp.try(format('service_url %L', url))
+FROM unnest(ARRAY['pulsar://host', 'PULSAR://host:6650/', 'pulsar://a:1,b:2', 'pulsar://[::1]:6650',
+				  'http://host:8080', 'host:6650', 'pulsar://', 'pulsar://host:99999', '',
+				  'pulsar+ssl://host', 'pulsar://user:secret@host']) url;
+
+SELECT option || ': ' || pg_temp.try('service_url ''pulsar://host'', ' || option)
+FROM unnest(ARRAY[$$namespace 'a/b'$$, $$namespace 'a'$$, $$compression 'ZSTD'$$, $$compression 'gzip'$$,
+				  $$hashing 'murmur3'$$, $$hashing 'md5'$$, $$batching 'mixed'$$, $$batching 'off'$$,
+				  $$topics 'orders*, a/b/*'$$, $$topics 'a/b'$$, $$witness_topic 'w'$$,
+				  $$witness_topic 'non-persistent://a/b/w'$$, $$txn_id_property ''$$,
+				  $$listener_name 'internal'$$, $$token 'secret'$$, $$tls_ca_file '/ca.pem'$$]) option;
+
+CREATE SERVER bare FOREIGN DATA WRAPPER pulsar;
+ALTER SERVER pulsar OPTIONS (ADD colour 'red');
+ALTER SERVER pulsar OPTIONS (DROP service_url);
+CREATE USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (service_url 'pulsar://host');
+CREATE USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (token 'secret');
+CREATE FOREIGN TABLE nothing () SERVER pulsar OPTIONS (topic 't');
+
+-- "topics" is matched against the full name, and takes effect at once.
+BEGIN;
+ALTER SERVER pulsar OPTIONS (ADD topics 'orders*, shop/*/audit', ADD witness_topic 'orders-witness');
+SELECT topic || ': ' || attempt(format('SELECT send(''m'', %L)', topic))
+FROM unnest(ARRAY['orders', 'persistent://public/default/orders-eu', 'shop/eu/audit', 'shop/eu/orders', 'invoices',
+				  'orders-witness', 'orders-witness-partition-0', 'shop/eu/pg_pulsar_witness_1']) topic;
+ROLLBACK;
+
