@@ -62,6 +62,22 @@ failure_set_hint(Failure *failure, const char *hint)
 	strlcpy(failure->hint, hint, sizeof(failure->hint));
 }
 
+static void
+make_ascii(char *text)
+{
+	for (; *text != '\0'; text++)
+		if (IS_HIGHBIT_SET(*text))
+			*text = '?';
+}
+
+void
+failure_make_ascii(Failure *failure)
+{
+	make_ascii(failure->message);
+	make_ascii(failure->detail);
+	make_ascii(failure->hint);
+}
+
 void
 failure_report(int elevel, const Failure *failure)
 {

@@ -1,3 +1,15 @@
+CREATE TYPE pulsar.role;
+CREATE FUNCTION pulsar.role_in(cstring) RETURNS pulsar.role
+AS 'MODULE_PATHNAME', 'pg_pulsar_role_in' LANGUAGE C STABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION pulsar.role_out(pulsar.role) RETURNS cstring
+AS 'MODULE_PATHNAME', 'pg_pulsar_role_out' LANGUAGE C STABLE STRICT PARALLEL SAFE;
+CREATE TYPE pulsar.role (INPUT = pulsar.role_in, OUTPUT = pulsar.role_out, LIKE = oid);
+CREATE CAST (pulsar.role AS oid) WITHOUT FUNCTION;
+COMMENT ON TYPE pulsar.role IS 'internal: a role, stored by OID and dumped by name';
+COMMENT ON FUNCTION pulsar.role_in IS 'internal: I/O';
+COMMENT ON FUNCTION pulsar.role_out IS 'internal: I/O';
+COMMENT ON CAST (pulsar.role AS oid) IS 'internal: for the views';
+
 -- These tables are private.  The code in src/store knows their columns by
 -- number and maintains their indexes itself, so the indexes must stay plain.
 -- Each has a primary key, which a FOR ALL TABLES publication needs.
@@ -34,8 +46,8 @@ CREATE TABLE pulsar.journal (
 	messages bigint NOT NULL,
 	bytes bigint NOT NULL,
 	parts integer NOT NULL,
+	owner pulsar.role NOT NULL,
 	format smallint NOT NULL,
-	owner text NOT NULL,
 	topics text[] NOT NULL,
 	acks bytea NOT NULL,
 	sends bytea NOT NULL,
@@ -90,7 +102,7 @@ CREATE TABLE pulsar.subscription_catalog (
 	id uuid PRIMARY KEY,
 	server uuid NOT NULL,
 	name text COLLATE "C" UNIQUE,	-- NULL once dropped
-	owner text NOT NULL,
+	owner pulsar.role NOT NULL,
 	topic text COLLATE "C" NOT NULL,
 	broker_name text COLLATE "C" NOT NULL,
 	type text NOT NULL,

@@ -42,7 +42,7 @@ SELECT j.id,
 FROM pulsar.journal j
 	JOIN pulsar.servers s ON s.id = j.server
 	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
-	LEFT JOIN pg_catalog.pg_roles o ON o.rolname = j.owner
+	LEFT JOIN pg_catalog.pg_roles o ON o.oid = j.owner::oid
 	LEFT JOIN pulsar.doubts d ON (d.id, d.server) = (j.id, j.server)
 	LEFT JOIN LATERAL (SELECT h.culprit, h.error
 					   FROM pulsar.holds h

@@ -14,7 +14,9 @@
 #include "api/arguments.h"
 #include "compat.h"
 #include "convert.h"
+#include "ipc/relays.h"
 #include "settings.h"
+#include "xact/callbacks.h"
 
 /* Longer durations are cut to this, so that adding one cannot overflow. */
 #define LONGEST_DURATION_US (100 * 365.25 * USECS_PER_DAY)
@@ -81,10 +83,21 @@ timeout_argument(FunctionCallInfo fcinfo, int n)
 							 MS_TO_USECS(pulsar_operation_timeout_ms));
 }
 
+static const Server *
+use_server(const char *name)
+{
+	bool registered = false;
+	const Server *server = server_use(name, &registered);
+
+	if (registered)
+		xact_post_at_commit(NEWS_CATALOG);
+	return server;
+}
+
 const Server *
 server_argument(FunctionCallInfo fcinfo, int n)
 {
-	return server_use(PG_ARGISNULL(n) ? pulsar_default_server
+	return use_server(PG_ARGISNULL(n) ? pulsar_default_server
 									  : text_to_cstring(PG_GETARG_TEXT_PP(n)));
 }
 
@@ -151,22 +164,24 @@ topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 				 NameStr(server->name))));
 }
 
-/* The role may have been dropped, and then only a superuser has. */
-bool
-has_privileges_of_name(const char *role)
+int
+errhint_owner(Oid owner)
 {
-	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+	char *name = GetUserNameFromId(owner, true);
+
+	if (name == NULL)
+		return errhint("Its owner no longer exists, so it takes a superuser.");
+	return errhint("It belongs to role \"%s\" and that role's members.", name);
 }
 
 void
 check_subscription_owner(const SubscriptionDef *def)
 {
-	if (!has_privileges_of_name(NameStr(def->owner)))
+	if (!has_privs_of_role(GetUserId(), def->owner))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied for subscription \"%s\"", def->name),
-				 errhint("It belongs to role \"%s\" and that role's members.",
-						 NameStr(def->owner))));
+				 errhint_owner(def->owner)));
 }
 
 void
@@ -186,7 +201,7 @@ subscription_server(const SubscriptionDef *def)
 	check_subscription_owner(def);
 	if (object == NULL)
 		raise_no_subscription(def->name);
-	return server_use(object->servername);
+	return use_server(object->servername);
 }
 
 Datum

@@ -33,7 +33,9 @@ extern void refuse_correlation_id(FunctionCallInfo fcinfo, int n);
 extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 						   char topic[TOPIC_NAME_SIZE]);
 
-extern bool has_privileges_of_name(const char *role);
+/* An errhint() that says who has the rights of an owner. */
+extern int errhint_owner(Oid owner);
+
 extern void check_subscription_owner(const SubscriptionDef *def);
 extern void raise_no_subscription(const char *name);
 

@@ -50,7 +50,7 @@ next_entry(BacklogEntry *entry)
 	while (scan_next(&entry->scan))
 	{
 		journal_get_header(&entry->scan, &entry->row);
-		entry->is_own = has_privileges_of_name(journal_get_owner(&entry->scan));
+		entry->is_own = has_privs_of_role(GetUserId(), entry->row.owner);
 		if (server_read(server_oid_of(&entry->row.server), &entry->server,
 						&ignored))
 			return true;
@@ -67,8 +67,7 @@ check_right(const BacklogEntry *entry, bool server_owner_may)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied for transaction %s", entry->id),
-				 errhint("It belongs to role \"%s\" and that role's members.",
-						 journal_get_owner(&entry->scan))));
+				 errhint_owner(entry->row.owner)));
 }
 
 static void
@@ -200,11 +199,10 @@ discard_entry(Rows *rows, BacklogEntry *entry)
 	if (entry->is_own)
 		add_messages(rows, entry);
 	else
-		ereport(
-			NOTICE,
-			(errmsg(
-				"the messages of transaction %s belong to role \"%s\", and are not returned",
-				entry->id, journal_get_owner(&entry->scan))));
+		ereport(NOTICE,
+				(errmsg("the messages of transaction %s are not returned",
+						entry->id),
+				 errhint_owner(entry->row.owner)));
 
 	if (!journal_try_delete(&entry->scan, &entry->row))
 		refuse_to_discard(entry, ERRCODE_INVALID_TXN_STATUS,

@@ -277,7 +277,8 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		   QueryCompletion *completion)
 {
 	/* The statement may be freed by the time that it has run. */
-	bool ends_prepared = ends_prepared_transaction(planned->utilityStmt);
+	bool ends_prepared = ends_prepared_transaction(planned->utilityStmt) &&
+						 !RecoveryInProgress() && tables_exist();
 
 	make_way_for(planned->utilityStmt);
 	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
@@ -286,7 +287,7 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 
 	/* No callback fires for the prepared transaction itself. */
 	if (ends_prepared)
-		relay_notify_if_running(NEWS_JOURNAL | NEWS_CATALOG | NEWS_ENDING);
+		relay_notify(NEWS_JOURNAL | NEWS_CATALOG | NEWS_ENDING);
 }
 
 void

@@ -95,7 +95,11 @@ parse_id(Datum value, bool is_null, MessageId *id)
 	if (is_null)
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 						errmsg("message id must not be null")));
-	if (!message_id_parse(bytes_of_varlena(value), id))
+
+	/* The inbox stores positions as bigint, and no broker gives a negative one.
+	 */
+	if (!message_id_parse(bytes_of_varlena(value), id) ||
+		(int64) (id->position.ledger | id->position.entry) < 0)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

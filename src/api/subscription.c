@@ -119,17 +119,15 @@ choose_identity(SubscriptionDef *def)
 	ListCell *cell;
 
 	uuid_generate_ordered(&def->id);
-	namestrcpy(&def->owner, GetUserNameFromId(GetUserId(), false));
+	def->owner = GetUserId();
 
 	foreach(cell, subscription_list(&def->server))
 	{
 		SubscriptionDef *other = lfirst(cell);
 
-		if (!subscriptions_coincide(other, def))
-			continue;
-
 		/* With an inbox each, the two could both apply one message. */
-		if (!subscription_is_dropped(other))
+		if (!subscription_is_dropped(other) &&
+			subscriptions_overlap(other, def))
 			ereport(
 				ERROR,
 				(errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -138,6 +136,8 @@ choose_identity(SubscriptionDef *def)
 					 other->name),
 				 errhint(
 					 "Receive from that subscription, or choose another broker_name.")));
+		if (!subscriptions_coincide(other, def))
+			continue;
 		if (other->unsubscribe)
 			must_unsubscribe_first = true;
 		else

@@ -22,6 +22,7 @@
 
 #define REQUEST_QUEUE_SIZE (32 * 1024)
 #define RESPONSE_QUEUE_SIZE (128 * 1024)
+#define LARGE_RESPONSE_SIZE (4 * 1024 * 1024)
 
 static Channel my_channel;
 
@@ -120,6 +121,16 @@ channel_accept(int session_number, Channel *channel)
 	return true;
 }
 
+uint32
+session_wait_event(void)
+{
+	static uint32 event;
+
+	if (event == 0)
+		event = named_wait_event("PulsarRelay");
+	return event;
+}
+
 void
 session_nap_until(TimestampTz deadline)
 {
@@ -129,7 +140,7 @@ session_nap_until(TimestampTz deadline)
 			: TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 Min(ms, PG_INT32_MAX), named_wait_event("PulsarRelay"));
+					 Min(ms, PG_INT32_MAX), session_wait_event());
 	ResetLatch(MyLatch);
 }
 
@@ -187,4 +198,12 @@ channel_call(Bytes request, TimestampTz deadline, Bytes *response)
 	}
 	PG_END_TRY();
 	return answered;
+}
+
+/* A queue keeps the buffer of its largest message for as long as it lasts. */
+void
+channel_release_response(Bytes response)
+{
+	if (response.len > LARGE_RESPONSE_SIZE)
+		channel_close(&my_channel);
 }

@@ -19,6 +19,12 @@
  */
 extern bool channel_call(Bytes request, TimestampTz deadline, Bytes *response);
 
+/* Give back the memory that a large response took. */
+extern void channel_release_response(Bytes response);
+
+/* The first call may raise an error; none after it does, nor does a nap. */
+extern uint32 session_wait_event(void);
+
 /* Wait until the latch is set or the time has come. */
 extern void session_nap_until(TimestampTz deadline);
 

@@ -83,7 +83,8 @@ typedef struct SessionSlot
 
 	/* Transactions that receive are numbered; see relay/holder.c. */
 	uint64 last_ended;
-	uint64 last_committed;
+	uint32 committed_receives;	/* of that one */
+	TransactionId prepared_xid; /* if it was prepared */
 
 	/* See ipc/waiter.c. */
 	bool waiting;

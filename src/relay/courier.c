@@ -287,7 +287,7 @@ static bool
 next_event(Courier *courier, bool may_run, Event *event)
 {
 	Machine *machine = &courier->machine;
-	const JournalRow *culprit;
+	ListCell *cell;
 
 	*event = (Event){.kind = EVENT_START};
 	if (machine->phase == PHASE_STOPPED)
@@ -300,12 +300,8 @@ next_event(Courier *courier, bool may_run, Event *event)
 		return true;
 
 	if (dispatch_poll(&courier->dispatch))
-	{
-		const Failure *failure =
-			sender_failure(courier->dispatch.sender, &culprit);
-
-		picker_refused(courier->picker, courier->load, culprit, failure);
-	}
+		foreach(cell, sender_refusals(courier->dispatch.sender))
+			picker_refused(courier->picker, courier->load, lfirst(cell));
 	if (mailbox_take(&courier->dispatch.mailbox, event) ||
 		witness_next_marker(&courier->dispatch.witness, event))
 		return true;

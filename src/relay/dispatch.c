@@ -318,15 +318,16 @@ static bool
 poll_sending(Dispatch *dispatch)
 {
 	SenderProgress progress = sender_send(dispatch->sender, dispatch->txn);
-	const JournalRow *culprit;
 
 	if (progress == SENDER_DONE && !acks_are_riding(*dispatch->subscriptions))
 		answer(dispatch, (Event){.kind = EVENT_DONE});
 	else if (progress == SENDER_REFUSED || progress == SENDER_FAILED)
 	{
 		dispatch->is_polling = false;
-		mailbox_post_failure(&dispatch->mailbox,
-							 sender_failure(dispatch->sender, &culprit));
+		mailbox_post_failure(
+			&dispatch->mailbox,
+			&((Refusal *) linitial(sender_refusals(dispatch->sender)))
+				 ->failure);
 	}
 	return progress == SENDER_REFUSED;
 }

@@ -44,7 +44,7 @@ typedef struct Dispatch
 extern void dispatch_perform(Dispatch *dispatch, const Action *action,
 							 Load *load);
 
-/* Returns true if the load was refused; see sender_failure(). */
+/* Returns true if the load was refused; see sender_refusals(). */
 extern bool dispatch_poll(Dispatch *dispatch);
 
 /* Ask again about the unfinished transaction; only while at rest. */

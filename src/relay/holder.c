@@ -10,7 +10,7 @@
  *whatever ended before it was made.
  *
  * A transaction that has only acknowledged, or is prepared, is known by its
- *XID, which the relay finds on its claims.
+ *XID, which the relay finds on its claims or in its session's slot.
  *
  *-------------------------------------------------------------------------
  */
@@ -27,25 +27,32 @@
 
 static dlist_head holders = DLIST_STATIC_INIT(holders);
 
-static bool
-session_xact_has_ended(SessionXact xact, bool *committed)
+typedef struct Ending
+{
+	bool has_ended;
+	uint32 committed_receives;
+	TransactionId prepared_xid;
+} Ending;
+
+static Ending
+read_ending(SessionXact xact)
 {
 	SessionSlot *session = &pulsar_shared->sessions[xact.session];
-	bool ended;
+	Ending ending = {0};
 
 	SpinLockAcquire(&session->mutex);
-	ended = session->last_ended >= xact.number;
-	*committed = session->last_committed == xact.number;
+	if (session->last_ended == xact.number)
+		ending =
+			(Ending){true, session->committed_receives, session->prepared_xid};
+	ending.has_ended = session->last_ended >= xact.number;
 	SpinLockRelease(&session->mutex);
-	return ended;
+	return ending;
 }
 
 bool
 session_xact_is_running(SessionXact xact)
 {
-	bool committed;
-
-	return xact.number != 0 && !session_xact_has_ended(xact, &committed);
+	return xact.number != 0 && !read_ending(xact).has_ended;
 }
 
 static Holder *
@@ -86,30 +93,39 @@ holder_for_claim(TransactionId xid)
 	return holder_for_session((SessionXact){0, 0}, xid);
 }
 
-static bool
-has_ended(const Holder *holder, bool *committed)
+static Ending
+check_holder(Holder *holder)
 {
-	if (holder->xact.number != 0)
-		return session_xact_has_ended(holder->xact, committed);
+	Ending ending = {0};
 
-	*committed = false; /* which only matters to leases */
+	if (holder->xact.number != 0)
+	{
+		ending = read_ending(holder->xact);
+		if (!TransactionIdIsValid(ending.prepared_xid))
+			return ending;
+		holder->xact.number = 0;
+		holder->xid = ending.prepared_xid;
+	}
+
 	(void) turn_time_plus_ms(CLAIM_POLL_MS);
-	return turn_begin_xact() && !TransactionIdIsInProgress(holder->xid);
+	ending.has_ended =
+		turn_begin_xact() && !TransactionIdIsInProgress(holder->xid);
+	return ending;
 }
 
 void
-holders_sweep(void (*release)(Holder *holder, bool committed))
+holders_sweep(void (*release)(Holder *holder, uint32 committed_receives))
 {
 	dlist_mutable_iter iterator;
 
 	dlist_foreach_modify(iterator, &holders)
 	{
 		Holder *holder = dlist_container(Holder, node, iterator.cur);
-		bool committed;
+		Ending ending = check_holder(holder);
 
-		if (!has_ended(holder, &committed))
+		if (!ending.has_ended)
 			continue;
-		release(holder, committed);
+		release(holder, ending.committed_receives);
 		dlist_delete(&holder->node);
 		pfree(holder);
 	}

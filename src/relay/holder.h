@@ -40,7 +40,11 @@ holders_are_same(const Holder *a, const Holder *b)
 	return a == b || (TransactionIdIsValid(a->xid) && a->xid == b->xid);
 }
 
-/* Pass on, and then forget, the holders that have ended. */
-extern void holders_sweep(void (*release)(Holder *holder, bool committed));
+/*
+ * Pass on, and then forget, the holders that have ended.  The calls numbered up
+ * to "committed_receives" were part of a commit.
+ */
+extern void holders_sweep(void (*release)(Holder *holder,
+										  uint32 committed_receives));
 
 #endif /* RELAY_HOLDER_H */

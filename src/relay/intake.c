@@ -29,8 +29,11 @@
 
 /* How much is fetched ahead of the receivers. */
 #define PREFETCH_MESSAGES 10000
-#define PREFETCH_BYTES (16 * MB)
-#define OVERSHOOT_BYTES (64 * MB)
+#define PREFETCH_BYTES (12 * MB)
+#define OVERSHOOT_BYTES (96 * MB)
+
+/* And how many times that, in search of a key that is free. */
+#define JAMMED_PREFETCH_FACTOR 5
 
 /* Counting what is reserved or delayed. */
 #define STOCK_BYTES (128 * MB)
@@ -155,9 +158,10 @@ static void
 grant_permits(Subscription *subscription)
 {
 	const Stock *stock = &subscription->stock;
-	int64 room_bytes = Min(PREFETCH_BYTES - stock->untouched_bytes,
+	int factor = stock->is_jammed ? JAMMED_PREFETCH_FACTOR : 1;
+	int64 room_bytes = Min(factor * PREFETCH_BYTES - stock->untouched_bytes,
 						   STOCK_BYTES - stock->bytes);
-	int64 room = Min(PREFETCH_MESSAGES - stock->n_available,
+	int64 room = Min(factor * PREFETCH_MESSAGES - stock->n_available,
 					 (int64) ceil(room_bytes / subscription->message_size));
 	int64 share = Max(room / Max(list_length(subscription->feeds), 1), 1);
 	ListCell *cell;

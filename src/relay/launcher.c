@@ -89,7 +89,8 @@ list_databases(void)
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
 
 		/* A limit below -1 marks what an interrupted DROP DATABASE left. */
-		if (database->datallowconn && database->datconnlimit >= -1)
+		if ((database->datallowconn || !database->datistemplate) &&
+			database->datconnlimit >= -1)
 			databases = lappend_oid(databases, database->oid);
 	}
 	table_endscan(scan);

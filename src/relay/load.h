@@ -10,6 +10,7 @@
 
 #include "access/xlogdefs.h"
 
+#include "errors.h"
 #include "store/journal.h"
 
 typedef struct Load
@@ -22,6 +23,12 @@ typedef struct Load
 	XLogRecPtr durable_at;
 	bool unbatched;
 } Load;
+
+typedef struct Refusal
+{
+	const JournalRow *row; /* NULL if any message may be at fault */
+	Failure failure;
+} Refusal;
 
 extern Load *load_create(void);
 

@@ -63,8 +63,18 @@ outlets_create(Client *client, const char *producer_name,
 	return outlets;
 }
 
+static bool
+has_failed(const Route *route)
+{
+	for (uint32 i = 0; route->is_counted && i < Max(route->n_partitions, 1);
+		 i++)
+		if (route->outlets[i] != NULL && route->outlets[i]->failure != NULL)
+			return true;
+	return route->failure != NULL;
+}
+
 static void
-forget_routes(Outlets *outlets)
+forget_routes(Outlets *outlets, bool only_failed)
 {
 	HASH_SEQ_STATUS scan;
 	Route *route;
@@ -72,6 +82,8 @@ forget_routes(Outlets *outlets)
 	hash_seq_init(&scan, outlets->routes);
 	while ((route = hash_seq_search(&scan)) != NULL)
 	{
+		if (only_failed && !has_failed(route))
+			continue;
 		client_cancel(outlets->client, route);
 		free(route->failure);
 		free(route->outlets);
@@ -93,7 +105,7 @@ close_outlets(Outlets *outlets, Closing closing)
 	Outlet *outlet;
 
 	/* Routes point to outlets, and a failure may mean a changed topic. */
-	forget_routes(outlets);
+	forget_routes(outlets, closing == CLOSE_FAILED);
 
 	hash_seq_init(&scan, outlets->by_partition);
 	while ((outlet = hash_seq_search(&scan)) != NULL)

@@ -36,7 +36,8 @@ typedef struct Route
 	bool is_counted;
 	Failure *failure; /* or NULL */
 	uint32 n_partitions;
-	Outlet **outlets; /* each NULL until needed */
+	Outlet **outlets;	/* each NULL until needed */
+	uint64 load_number; /* for the sender */
 } Route;
 
 extern Outlets *outlets_create(Client *client, const char *producer_name,

@@ -64,6 +64,7 @@ struct Picker
 	List *obstacles;
 	HTAB *holds;
 	bool holds_changed;
+	bool just_retried;
 
 	/* For narrowing down which message a topic refuses. */
 	TimestampTz unbatched_until;
@@ -252,18 +253,24 @@ obstruct_if_in_doubt(Picker *picker, const JournalRow *row)
 }
 
 void
-picker_refused(Picker *picker, const Load *load, const JournalRow *culprit,
-			   const Failure *failure)
+picker_refused(Picker *picker, const Load *load, const Refusal *refusal)
 {
+	const JournalRow *culprit = refusal->row;
 	int n_rows = list_length(load->rows);
 
 	picker_wake(picker);
 	if (culprit == NULL && load->unbatched && n_rows == 1)
 		culprit = linitial(load->rows);
 
+	/* It waits behind a row that has just been refused too. */
+	if (culprit != NULL &&
+		hold_on(picker, culprit, culprit->order_number - 1) != NULL)
+		return;
+
 	/* A topic's size limit applies to a whole batch, so first try without. */
 	if (culprit != NULL)
-		obstruct(picker, culprit, failure)->unbatched = load->unbatched;
+		obstruct(picker, culprit, &refusal->failure)->unbatched =
+			load->unbatched;
 	else if (!load->unbatched)
 		picker->unbatched_until = turn_time + MS_TO_USECS(UNBATCHED_MS);
 	else
@@ -425,8 +432,13 @@ picker_next_load(Picker *picker, bool *journal_is_empty)
 {
 	Load *load = load_create();
 	bool saw_rows = false;
-	Obstacle *obstacle =
-		obstacle_to_retry(picker, scan_journal(picker, load, &saw_rows));
+	int64 first_free = scan_journal(picker, load, &saw_rows);
+	Obstacle *obstacle = NULL;
+
+	/* However many obstacles are due, they get only every other turn. */
+	if (load->rows == NIL || !picker->just_retried)
+		obstacle = obstacle_to_retry(picker, first_free);
+	picker->just_retried = obstacle != NULL;
 
 	*journal_is_empty = !saw_rows && picker->obstacles == NIL;
 	if (obstacle != NULL)

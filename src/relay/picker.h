@@ -30,9 +30,8 @@ extern Load *picker_next_load(Picker *picker, bool *journal_is_empty);
 
 extern void picker_delivered(Picker *picker, const Load *load);
 
-/* "culprit" is NULL if any of the load's messages may be at fault. */
 extern void picker_refused(Picker *picker, const Load *load,
-						   const JournalRow *culprit, const Failure *failure);
+						   const Refusal *refusal);
 
 /* Why the earliest blocked transaction is, or NULL. */
 extern const Failure *picker_first_obstacle(const Picker *picker);

@@ -81,6 +81,7 @@ give(Walk *walk, Offer *offer)
 	offer_reserve(offer, walk->holder);
 	offer->call_number = walk->request->call_number;
 	offer->lease_us = walk->request->lease_us;
+	offer->delayed_until = turn_time + offer->lease_us;
 	offer->given_in_walk = walk->number;
 	offer->attempts++;
 
@@ -115,10 +116,10 @@ key_is_free(const Walk *walk, Offer *offer)
 		if (earlier->state == OFFER_RESERVED &&
 			holders_are_same(earlier->holder, walk->holder))
 			earlier = previous_of_key(earlier);
-		else if (earlier->state == OFFER_DELAYED && earlier->lease_us > 0 &&
+		else if (earlier->state == OFFER_DELAYED &&
 				 earlier->entry->checked_in_walk != walk->number)
 		{
-			/* A lease is normally ended by another transaction's claim. */
+			/* A lease or a delay may have been ended by a claim. */
 			check_inbox(walk, earlier->entry);
 			if (!offer_is_open(offer))
 				return false;
@@ -169,9 +170,10 @@ give_undone_again(Walk *walk, const Stock *stock)
 	{
 		Offer *offer = lfirst(cell);
 
-		if (wants_more(walk))
-			check_inbox(walk, offer->entry);
-		if (wants_more(walk) && offer->is_undone)
+		if (!wants_more(walk) || !offer->is_undone || !key_is_free(walk, offer))
+			continue;
+		check_inbox(walk, offer->entry);
+		if (offer->is_undone)
 			give(walk, offer);
 	}
 }
@@ -202,6 +204,10 @@ reservation_hand_out(Stock *stock, Holder *holder, const Request *request,
 			give(&walk, offer);
 	}
 	dlist_delete(cursor);
+
+	if (walk.n_given == 0 && stock->n_available > 0 && !stock->is_jammed)
+		turn_again();
+	stock->is_jammed = walk.n_given == 0 && stock->n_available > 0;
 	return walk.n_given;
 }
 
@@ -240,15 +246,18 @@ reservation_give_back(Stock *stock, const Holder *holder,
 }
 
 void
-reservation_release(Holder *holder, bool committed)
+reservation_release(Holder *holder, uint32 committed_receives)
 {
 	while (!dlist_is_empty(&holder->offers))
 	{
 		Offer *offer = dlist_head_element(Offer, node, &holder->offers);
 
-		if (holder->xact.number == 0 && offer->lease_us > 0)
-			offer_delay(offer, offer->delayed_until); /* the lease goes on */
-		else if (committed && offer->lease_us > 0)
+		/* One that we know by its XID alone leaves a lease running as it was.
+		 */
+		if (offer->lease_us > 0 && holder->xact.number == 0)
+			offer_delay(offer, offer->delayed_until);
+		else if (offer->lease_us > 0 && !offer->is_undone &&
+				 offer->call_number <= committed_receives)
 			offer_delay(offer, turn_time + offer->lease_us);
 		else
 			offer_make_available(offer);

@@ -22,7 +22,7 @@ extern void reservation_give_back(Stock *stock, const Holder *holder,
 								  const Request *request);
 
 /* For holders_sweep(). */
-extern void reservation_release(Holder *holder, bool committed);
+extern void reservation_release(Holder *holder, uint32 committed_receives);
 
 extern void reservation_end_delays(Stock *stock);
 

@@ -40,8 +40,7 @@ struct Sender
 	MemoryContext part_memory;
 	ByteReader records;
 
-	Failure failure;
-	const JournalRow *culprit;
+	List *refusals;
 };
 
 static ByteBuffer property_scratch;
@@ -80,8 +79,12 @@ sender_create(Load *load, Outlets *outlets, const ServerOptions *options)
 static SenderProgress
 refuse(Sender *sender, const JournalRow *culprit, const Failure *failure)
 {
-	sender->failure = *failure;
-	sender->culprit = culprit;
+	MemoryContext caller = MemoryContextSwitchTo(sender->load->memory);
+	Refusal *refusal = palloc(sizeof(Refusal));
+
+	*refusal = (Refusal){culprit, *failure};
+	sender->refusals = lappend(sender->refusals, refusal);
+	MemoryContextSwitchTo(caller);
 	return SENDER_REFUSED;
 }
 
@@ -160,7 +163,25 @@ route_row(Sender *sender, const JournalRow *row, Route **routes)
 	return !records.failed;
 }
 
-static SenderProgress
+static bool
+all_topics_are_counted(const Sender *sender)
+{
+	ListCell *row_cell;
+	ListCell *routes_cell;
+
+	forboth(row_cell, sender->load->rows, routes_cell, sender->routes)
+	{
+		Route **routes = lfirst(routes_cell);
+
+		for (int i = 0;
+			 i < list_length(((JournalRow *) lfirst(row_cell))->topics); i++)
+			if (!routes[i]->is_counted && routes[i]->failure == NULL)
+				return false;
+	}
+	return true;
+}
+
+static void
 route_load(Sender *sender)
 {
 	ListCell *row_cell;
@@ -170,45 +191,50 @@ route_load(Sender *sender)
 	{
 		JournalRow *row = lfirst(row_cell);
 		Route **routes = lfirst(routes_cell);
+		Route *failed = NULL;
 
 		for (int i = 0; i < list_length(row->topics); i++)
-		{
 			if (routes[i]->failure != NULL)
-				return refuse(sender, row, routes[i]->failure);
-			if (!routes[i]->is_counted)
-				return SENDER_WORKING;
+				failed = routes[i];
+
+		if (failed == NULL && !route_row(sender, row, routes))
+			(void) refuse_unreadable(sender, row);
+		else if (failed != NULL && failed->load_number != sender->load_number)
+		{
+			/* Its later rows will simply wait behind this one. */
+			failed->load_number = sender->load_number;
+			(void) refuse(sender, row, failed->failure);
 		}
 	}
-
-	forboth(row_cell, sender->load->rows, routes_cell, sender->routes)
-	{
-		if (!route_row(sender, lfirst(row_cell), lfirst(routes_cell)))
-			return refuse_unreadable(sender, lfirst(row_cell));
-	}
 	sender->is_routed = true;
-	return SENDER_DONE;
 }
 
+/* All refusals are gathered at once, lest each cost the others an attempt. */
 SenderProgress
 sender_open(Sender *sender)
 {
-	SenderProgress progress =
-		sender->is_routed ? SENDER_DONE : route_load(sender);
 	ListCell *cell;
 
-	if (progress != SENDER_DONE)
-		return progress;
+	if (!sender->is_routed && !all_topics_are_counted(sender))
+		return SENDER_WORKING;
+	if (!sender->is_routed)
+		route_load(sender);
+	if (sender->refusals != NIL)
+		return SENDER_REFUSED;
+
+	foreach(cell, sender->used)
+		if (!((Outlet *) lfirst(cell))->is_open &&
+			((Outlet *) lfirst(cell))->failure == NULL)
+			return SENDER_WORKING;
 
 	foreach(cell, sender->used)
 	{
 		Outlet *outlet = lfirst(cell);
 
 		if (outlet->failure != NULL)
-			return refuse(sender, outlet->first_user, outlet->failure);
-		if (!outlet->is_open)
-			return SENDER_WORKING;
+			(void) refuse(sender, outlet->first_user, outlet->failure);
 	}
-	return SENDER_DONE;
+	return sender->refusals != NIL ? SENDER_REFUSED : SENDER_DONE;
 }
 
 /* Ours replaces one that was copied from a received message. */
@@ -300,7 +326,7 @@ check_outlets(Sender *sender, int64 *unconfirmed)
 
 		if (outlet->failure != NULL)
 		{
-			sender->failure = *outlet->failure;
+			(void) refuse(sender, NULL, outlet->failure);
 			return outlet->failure->transient ? SENDER_FAILED : SENDER_REFUSED;
 		}
 		producer_flush(outlet->producer);
@@ -351,9 +377,8 @@ sender_partitions(const Sender *sender)
 				   sender->partitions.len};
 }
 
-const Failure *
-sender_failure(const Sender *sender, const JournalRow **culprit)
+List *
+sender_refusals(const Sender *sender)
 {
-	*culprit = sender->culprit;
-	return &sender->failure;
+	return sender->refusals;
 }

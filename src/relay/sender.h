@@ -32,8 +32,7 @@ extern SenderProgress sender_send(Sender *sender, TxnId txn);
 /* The partitions opened, each ending in NUL. */
 extern Bytes sender_partitions(const Sender *sender);
 
-/* "culprit" is set if it is certain which row is at fault. */
-extern const Failure *sender_failure(const Sender *sender,
-									 const JournalRow **culprit);
+/* Refusals, in the order of their rows; at least one unless it is done. */
+extern List *sender_refusals(const Sender *sender);
 
 #endif /* RELAY_SENDER_H */

@@ -102,6 +102,7 @@ typedef struct Stock
 	int64 n_available;
 	int64 bytes;
 	int64 untouched_bytes;
+	bool is_jammed; /* the last receiver found only keys that are taken */
 
 	/* Counts the changes that may let a waiting receiver have something. */
 	uint64 version;

@@ -225,6 +225,11 @@ subscription_advance(Subscription *subscription, Client *client)
 	foreach(cell, subscription->feeds)
 		feed_advance(lfirst(cell), client, def, &subscription->stock);
 
+	/* Whatever else it is doing, a delivery may be waiting for these. */
+	if (!def->unsubscribe && !def->must_seek)
+		intake_advance(subscription);
+	acks_flush(subscription);
+
 	if (def->unsubscribe)
 		return !unsubscribe(subscription);
 	if (def->must_seek)
@@ -232,9 +237,6 @@ subscription_advance(Subscription *subscription, Client *client)
 		seek(subscription);
 		return true;
 	}
-
-	intake_advance(subscription);
-	acks_flush(subscription);
 	if (subscription_is_dropped(def))
 		return subscription->must_recheck_inbox ||
 			   !dlist_is_empty(&subscription->stock.ride) ||

@@ -100,12 +100,43 @@ judge_collision(Relation inbox, const MessageId *id, ItemPointer mine)
 	return result;
 }
 
+/*
+ * As for a deferred constraint: insert anyway, and only tell of a rival.  There
+ * is more than one index during REINDEX CONCURRENTLY.
+ */
+static bool
+index_claim(Relation inbox, HeapTuple tuple, const Datum *values)
+{
+	IndexInfo index_info = {.type = T_IndexInfo}; /* which btree ignores */
+	List *indexes = RelationGetIndexList(inbox);
+	bool is_unique = true;
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		Form_pg_index form = index->rd_index;
+		Datum key[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS] = {0};
+
+		for (int i = 0; i < form->indnatts; i++)
+			key[i] = values[form->indkey.values[i] - 1];
+		if (form->indisready &&
+			!index_insert(index, key, nulls, &tuple->t_self, inbox,
+						  form->indisunique ? UNIQUE_CHECK_PARTIAL
+											: UNIQUE_CHECK_NO,
+						  false, &index_info))
+			is_unique &= !form->indisunique;
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
+	return is_unique;
+}
+
 ClaimResult
 inbox_claim(const MessageId *id)
 {
 	Relation inbox = table_use(TABLE_INBOX, RowExclusiveLock);
-	Relation index = table_primary_key(TABLE_INBOX, RowExclusiveLock);
-	IndexInfo index_info = {.type = T_IndexInfo}; /* which btree ignores */
 	Datum values[INBOX_COLUMNS] = {
 		[INBOX_SUBSCRIPTION] = PointerGetDatum(id->subscription),
 		[INBOX_PARTITION] = Int32GetDatum(id->partition),
@@ -114,22 +145,15 @@ inbox_claim(const MessageId *id)
 		[INBOX_ENTRY] = UInt64GetDatum(id->position.entry),
 		[INBOX_PUBLISH_TIME] = UInt64GetDatum(id->publish_time),
 	};
-	Datum key[INBOX_COLUMNS];
 	bool nulls[INBOX_COLUMNS] = {0};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(inbox), values, nulls);
 	ClaimResult result = CLAIM_MADE;
 
-	for (int i = 0; i < INBOX_COLUMNS; i++)
-		key[i] = values[index->rd_index->indkey.values[i] - 1];
-
-	/* As for a deferred constraint: insert anyway, and only tell of a rival. */
 	simple_heap_insert(inbox, tuple);
-	if (!index_insert(index, key, nulls, &tuple->t_self, inbox,
-					  UNIQUE_CHECK_PARTIAL, false, &index_info))
+	if (!index_claim(inbox, tuple, values))
 		result = judge_collision(inbox, id, &tuple->t_self);
 
 	heap_freetuple(tuple);
-	index_close(index, NoLock);
 	table_close(inbox, NoLock);
 	return result;
 }

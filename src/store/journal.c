@@ -29,8 +29,8 @@ enum
 	JOURNAL_MESSAGES,
 	JOURNAL_BYTES,
 	JOURNAL_PARTS,
-	JOURNAL_FORMAT_VERSION,
 	JOURNAL_OWNER,
+	JOURNAL_FORMAT_VERSION,
 	JOURNAL_TOPICS,
 	JOURNAL_ACKS,
 	JOURNAL_SENDS
@@ -68,7 +68,7 @@ journal_insert(const JournalRow *row)
 		[JOURNAL_BYTES] = Int64GetDatum(row->n_bytes),
 		[JOURNAL_PARTS] = Int32GetDatum(row->n_parts),
 		[JOURNAL_FORMAT_VERSION] = Int16GetDatum(row->format),
-		[JOURNAL_OWNER] = CStringGetTextDatum(row->owner),
+		[JOURNAL_OWNER] = ObjectIdGetDatum(row->owner),
 		[JOURNAL_TOPICS] = topics_to_array(row->topics),
 		[JOURNAL_ACKS] = varlena_from_bytes(row->acks),
 		[JOURNAL_SENDS] = varlena_from_bytes(row->sends),
@@ -194,6 +194,7 @@ journal_get_header(const TableScan *scan, JournalRow *row)
 	row->n_messages = DatumGetInt64(scan->values[JOURNAL_MESSAGES]);
 	row->n_bytes = DatumGetInt64(scan->values[JOURNAL_BYTES]);
 	row->n_parts = DatumGetInt32(scan->values[JOURNAL_PARTS]);
+	row->owner = DatumGetObjectId(scan->values[JOURNAL_OWNER]);
 	row->format = DatumGetInt16(scan->values[JOURNAL_FORMAT_VERSION]);
 }
 
@@ -222,12 +223,6 @@ void
 journal_get_sends(const TableScan *scan, JournalRow *row)
 {
 	row->sends = copy_bytes(scan->values[JOURNAL_SENDS]);
-}
-
-char *
-journal_get_owner(const TableScan *scan)
-{
-	return TextDatumGetCString(scan->values[JOURNAL_OWNER]);
 }
 
 bool

@@ -25,7 +25,7 @@ typedef struct JournalRow
 	int64 n_bytes;
 	int32 n_parts; /* runs of records that precede "sends" */
 	int16 format;
-	const char *owner;
+	Oid owner;
 	List *topics; /* UTF-8 */
 	Bytes acks;	  /* see message_id.c */
 	Bytes sends;  /* see record.c */
@@ -53,7 +53,6 @@ extern void journal_get_header(const TableScan *scan, JournalRow *row);
 extern void journal_get_topics(const TableScan *scan, JournalRow *row);
 extern void journal_get_acks(const TableScan *scan, JournalRow *row);
 extern void journal_get_sends(const TableScan *scan, JournalRow *row);
-extern char *journal_get_owner(const TableScan *scan);
 
 /* Delete the current row and all that belongs to it, unless someone else is. */
 extern bool journal_try_delete(TableScan *scan, const JournalRow *row);

@@ -290,7 +290,7 @@ register_on_first_use(Oid oid, const char *name)
 
 /* Returns NULL if it has to be tried again. */
 static Server *
-load_into_cache(const char *name)
+load_into_cache(const char *name, bool *registered)
 {
 	Oid oid = find_pulsar_server(name);
 	Server *server = palloc(sizeof(Server));
@@ -301,6 +301,7 @@ load_into_cache(const char *name)
 	if (!server_read(oid, server, &problem))
 	{
 		register_on_first_use(find_pulsar_server(name), name);
+		*registered = true;
 		return NULL;
 	}
 	if (problem.sqlstate != 0)
@@ -339,17 +340,18 @@ find_in_cache(const char *name)
 		if (namestrcmp(&((Server *) lfirst(cell))->name, name) == 0 &&
 			strlen(name) < NAMEDATALEN)
 			return lfirst(cell);
-	return load_into_cache(name);
+	return NULL;
 }
 
 const Server *
-server_use(const char *name)
+server_use(const char *name, bool *registered)
 {
 	for (;;)
 	{
 		Server *server = find_in_cache(name);
 
-		if (server == NULL)
+		if (server == NULL &&
+			(server = load_into_cache(name, registered)) == NULL)
 			continue;
 		server_check_usage(server->oid);
 

@@ -31,9 +31,10 @@ typedef struct Server
 
 /*
  * Find a server for the current user to use, and keep it from being dropped
- * until the transaction ends.  The result is good until the next call.
+ * until the transaction ends.  The result is good until the next call.  If this
+ * gave the server its identity, it sets *registered: the relay has to be told.
  */
-extern const Server *server_use(const char *name);
+extern const Server *server_use(const char *name, bool *registered);
 extern void server_check_usage(Oid oid);
 
 /* These neither lock nor check rights.  "problem" tells of bad options. */

@@ -69,6 +69,28 @@ subscriptions_coincide(const SubscriptionDef *a, const SubscriptionDef *b)
 		   strcmp(a->broker_name, b->broker_name) == 0;
 }
 
+/* The length of a topic's name without any "-partition-N". */
+static int
+whole_topic_length(const char *topic)
+{
+	const char *suffix = strstr(topic, "-partition-");
+
+	return suffix != NULL ? suffix - topic : strlen(topic);
+}
+
+bool
+subscriptions_overlap(const SubscriptionDef *a, const SubscriptionDef *b)
+{
+	int len = whole_topic_length(a->topic);
+
+	return uuid_equal(&a->server, &b->server) &&
+		   strcmp(a->broker_name, b->broker_name) == 0 &&
+		   (strcmp(a->topic, b->topic) == 0 ||
+			(len == whole_topic_length(b->topic) &&
+			 strncmp(a->topic, b->topic, len) == 0 &&
+			 (a->topic[len] == '\0' || b->topic[len] == '\0')));
+}
+
 static void
 read_row(const TableScan *scan, SubscriptionDef *def)
 {
@@ -80,7 +102,7 @@ read_row(const TableScan *scan, SubscriptionDef *def)
 	if (!scan->nulls[DEF_NAME])
 		strlcpy(def->name, TextDatumGetCString(values[DEF_NAME]),
 				sizeof(def->name));
-	namestrcpy(&def->owner, TextDatumGetCString(values[DEF_OWNER]));
+	def->owner = DatumGetObjectId(values[DEF_OWNER]);
 	strlcpy(def->topic,
 			utf8_from_cstring(TextDatumGetCString(values[DEF_TOPIC])),
 			sizeof(def->topic));
@@ -174,7 +196,9 @@ bool
 subscription_lock(const SubscriptionDef *def, bool wait)
 {
 	return lock_string(LOCK_BY_BROKER_NAME,
-					   psprintf("%s %s", def->topic, def->broker_name), wait);
+					   psprintf("%.*s %s", whole_topic_length(def->topic),
+								def->topic, def->broker_name),
+					   wait);
 }
 
 bool
@@ -197,7 +221,7 @@ subscription_write(const SubscriptionDef *def)
 		[DEF_ID] = UUIDPGetDatum(&def->id),
 		[DEF_SERVER] = UUIDPGetDatum(&def->server),
 		[DEF_NAME] = CStringGetTextDatum(def->name),
-		[DEF_OWNER] = CStringGetTextDatum(NameStr(def->owner)),
+		[DEF_OWNER] = ObjectIdGetDatum(def->owner),
 		[DEF_TOPIC] = CStringGetTextDatum(
 			cstring_from_utf8(bytes_from_string(def->topic))),
 		[DEF_BROKER_NAME] = CStringGetTextDatum(

@@ -22,7 +22,7 @@ typedef struct SubscriptionDef
 	pg_uuid_t id;
 	pg_uuid_t server;
 	char name[SUBSCRIPTION_NAME_SIZE]; /* empty once dropped */
-	NameData owner;
+	Oid owner;
 	char topic[TOPIC_NAME_SIZE];			  /* UTF-8 */
 	char broker_name[SUBSCRIPTION_NAME_SIZE]; /* likewise */
 	SubscriptionType type;
@@ -46,6 +46,10 @@ extern bool subscription_type_parse(const char *name, SubscriptionType *type);
 extern bool subscriptions_coincide(const SubscriptionDef *a,
 								   const SubscriptionDef *b);
 
+/* Or for the same on some partition, if one of them names just that. */
+extern bool subscriptions_overlap(const SubscriptionDef *a,
+								  const SubscriptionDef *b);
+
 extern bool subscription_by_name(const char *name, SubscriptionDef *def);
 extern bool subscription_by_id(const pg_uuid_t *id, SubscriptionDef *def);
 
@@ -54,7 +58,7 @@ extern List *subscription_list(const pg_uuid_t *server);
 
 /*
  * A session locks a name before it looks it up to change it.  Whoever changes
- * a row locks all that coincide with it, and then reads it again.
+ * a row locks all that overlap with it, and then reads it again.
  */
 extern void subscription_lock_name(const char *name);
 extern bool subscription_lock(const SubscriptionDef *def, bool wait);

@@ -18,6 +18,7 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_am.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -34,6 +35,7 @@ typedef struct TableInfo
 	Oid oid;
 	Oid primary_key;
 	Oid second_index;
+	uint64 checked_at;
 } TableInfo;
 
 static TableInfo tables[N_TABLES] = {
@@ -153,24 +155,53 @@ table_lock(TableId table, LOCKMODE mode)
 	return tables[table].oid;
 }
 
+/* Only the executor could maintain any other kind of index. */
+static bool
+is_plain_btree(Oid oid)
+{
+	Relation index = index_open(oid, AccessShareLock);
+	bool is_plain = index->rd_rel->relam == BTREE_AM_OID &&
+					RelationGetIndexExpressions(index) == NIL &&
+					RelationGetIndexPredicate(index) == NIL;
+
+	index_close(index, AccessShareLock);
+	return is_plain;
+}
+
+static void
+check_layout(Relation relation, const TableInfo *table)
+{
+	ListCell *cell;
+
+	if (RelationGetNumberOfAttributes(relation) != table->n_columns)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("table \"%s.%s\" does not match the pg_pulsar library",
+						SCHEMA_NAME, table->name),
+				 errhint("Run ALTER EXTENSION pg_pulsar UPDATE.")));
+
+	foreach(cell, RelationGetIndexList(relation))
+		if (!is_plain_btree(lfirst_oid(cell)))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg(
+					 "pg_pulsar cannot maintain index \"%s\" of table \"%s.%s\"",
+					 get_rel_name(lfirst_oid(cell)), SCHEMA_NAME, table->name),
+				 errhint(
+					 "Drop it. Only B-tree indexes on columns, without a predicate, may be added.")));
+}
+
 Relation
 table_use(TableId table, LOCKMODE mode)
 {
 	Relation relation = table_open(table_lock(table, mode), NoLock);
+	uint64 seen = invalidations;
 
-	if (RelationGetNumberOfAttributes(relation) != tables[table].n_columns)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("table \"%s.%s\" does not match the pg_pulsar library",
-						SCHEMA_NAME, tables[table].name),
-				 errhint("Run ALTER EXTENSION pg_pulsar UPDATE.")));
+	if (tables[table].checked_at != seen)
+		check_layout(relation, &tables[table]);
+	tables[table].checked_at = seen;
 	return relation;
-}
-
-Relation
-table_primary_key(TableId table, LOCKMODE mode)
-{
-	return index_open(tables[table].primary_key, mode);
 }
 
 void

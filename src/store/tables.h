@@ -47,7 +47,6 @@ extern bool is_journal_table(Oid relid);
 /* Locks last until the transaction ends. */
 extern Oid table_lock(TableId table, LOCKMODE mode);
 extern Relation table_use(TableId table, LOCKMODE mode);
-extern Relation table_primary_key(TableId table, LOCKMODE mode);
 
 /* "nulls" may be NULL. */
 extern void table_add_row(TableId table, Datum *values, bool *nulls);

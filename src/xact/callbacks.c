@@ -151,14 +151,17 @@ PreCommit_Pulsar(void)
 }
 
 static void
-publish_ending(bool committed)
+publish_ending(XactEvent event)
 {
 	SessionSlot *session = my_session();
+	TransactionId xid = event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny()
+													: InvalidTransactionId;
 
 	SpinLockAcquire(&session->mutex);
 	session->last_ended = duties.number;
-	if (committed)
-		session->last_committed = duties.number;
+	session->committed_receives =
+		event == XACT_EVENT_COMMIT ? txn_state()->n_receives : 0;
+	session->prepared_xid = xid;
 	SpinLockRelease(&session->mutex);
 }
 
@@ -179,7 +182,7 @@ AtEOXact_Pulsar(XactEvent event)
 			awaited = *txn_state();
 	}
 	if (duties.number != 0)
-		publish_ending(rows_remain);
+		publish_ending(event);
 
 	if (rows_remain && duties.news_at_commit != 0)
 		relay_notify(duties.news_at_commit |

@@ -33,7 +33,7 @@ struct Outbox
 {
 	pg_uuid_t server_id;
 	Oid server_oid;
-	const char *owner;
+	Oid owner;
 
 	List *topics;		 /* in order of first use */
 	HTAB *topic_numbers; /* of those past FEW_TOPICS */
@@ -118,10 +118,9 @@ outbox_create(const Server *server)
 	Outbox *outbox =
 		MemoryContextAllocZero(TopTransactionContext, sizeof(Outbox));
 
-	/* Both are known only now: at commit, SECURITY DEFINER is over. */
+	/* Keep the extension from being dropped; note who we are while we know. */
 	(void) table_lock(TABLE_JOURNAL, RowExclusiveLock);
-	outbox->owner = MemoryContextStrdup(TopTransactionContext,
-										GetUserNameFromId(GetUserId(), false));
+	outbox->owner = GetUserId();
 	outbox->server_id = server->id;
 	outbox->server_oid = server->oid;
 	outbox->spill = -1;
@@ -227,7 +226,7 @@ outbox_destroy(Outbox *outbox)
 	buffer_free(&outbox->tail);
 	buffer_free(&outbox->acks);
 	list_free_deep(outbox->topics);
-	pfree(unconstify(char *, outbox->owner));
+
 	pfree(outbox);
 }
 

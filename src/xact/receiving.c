@@ -23,6 +23,7 @@
 #include "utils/memutils.h"
 
 #include "convert.h"
+#include "ipc/channel.h"
 #include "settings.h"
 #include "store/record.h"
 #include "xact/call.h"
@@ -105,6 +106,7 @@ read_response(Bytes response, ReceivedVisitor visit, void *arg)
 		visit(arg, &received);
 		n_new++;
 	}
+	channel_release_response(response);
 	return n_new;
 }
 

@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "ipc/channel.h"
 #include "ipc/reports.h"
 #include "settings.h"
 #include "store/inbox.h"
@@ -234,6 +235,7 @@ txn_seal(bool await_delivery, int64 timeout_us)
 	TxnState *state = state_for_ending(TXN_ABORTED);
 
 	txn_check_lifetime();
+	(void) session_wait_event(); /* while an error can still be raised */
 	state->phase = TXN_SEALED;
 	state->await_delivery = await_delivery;
 	state->await_timeout_us = timeout_us;

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "storage/ipc.h"
+#include "storage/procsignal.h"
 #include "tcop/pquery.h"
 
 #include "compat.h"
@@ -89,6 +90,21 @@ reason_to_stop(TimestampTz deadline)
 	return GetCurrentTimestamp() >= deadline ? "The wait timed out." : NULL;
 }
 
+/*
+ * Even a WARNING can raise an error: if the client's encoding lacks one of its
+ * characters, or one of those in its CONTEXT.  So send ASCII, and no context.
+ */
+static void
+warn_after_commit(Failure *failure)
+{
+	ErrorContextCallback *context = error_context_stack;
+
+	failure_make_ascii(failure);
+	error_context_stack = NULL;
+	failure_report(WARNING, failure);
+	error_context_stack = context;
+}
+
 void
 AfterCommit_AwaitDelivery(const pg_uuid_t *id, int64 timeout_us)
 {
@@ -111,9 +127,14 @@ AfterCommit_AwaitDelivery(const pg_uuid_t *id, int64 timeout_us)
 			break;
 		}
 		session_nap_until(deadline);
+
+		/* DROP DATABASE, of any database, waits until every process has done
+		 * so. */
+		if (ProcSignalBarrierPending)
+			ProcessProcSignalBarrier();
 	}
 	waiter_end();
 
 	if (answer.sqlstate != 0)
-		failure_report(WARNING, &answer);
+		warn_after_commit(&answer);
 }

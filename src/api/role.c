@@ -1,0 +1,33 @@
+/*-------------------------------------------------------------------------
+ *
+ * role.c
+ *	  The type pulsar.role, which names the owners of what is stored.
+ *
+ * It is stored as an OID, so it follows a rename and never passes to a new role
+ * of the same name.  It is dumped as a name.  Unlike regrole it takes a name
+ *that does not exist, as nobody: a missing role must not cost a restore its
+ *backlog.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+PG_FUNCTION_INFO_V1(pg_pulsar_role_in);
+Datum
+pg_pulsar_role_in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_OID(get_role_oid(PG_GETARG_CSTRING(0), true));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_role_out);
+Datum
+pg_pulsar_role_out(PG_FUNCTION_ARGS)
+{
+	char *name = GetUserNameFromId(PG_GETARG_OID(0), true);
+
+	PG_RETURN_CSTRING(name ? name : pstrdup(""));
+}
