@@ -71,6 +71,9 @@ class Admin:
     def create_namespace(self, namespace: str) -> None:
         self.request("PUT", f"namespaces/{namespace}", {})
 
+    def set_deduplication(self, namespace: str, enabled: bool) -> None:
+        self.request("POST", f"namespaces/{namespace}/deduplication", enabled)
+
     def create_topic(self, topic: str, partitions: int = 0) -> None:
         if partitions:
             self.request("PUT", f"{_path(topic)}/partitions", partitions)
@@ -91,6 +94,10 @@ class Admin:
     def rewind(self, topic: str, subscription: str) -> None:
         """Makes the broker forget the subscription's acknowledgements."""
         self.request("POST", f"{_path(topic)}/subscription/{subscription}/resetcursor/1")
+
+    def skip(self, topic: str, subscription: str, count: int) -> None:
+        """Acknowledges the subscription's first entries, behind its consumers' backs."""
+        self.request("POST", f"{_path(topic)}/subscription/{subscription}/skip/{count}")
 
     def stats(self, topic: str) -> dict[str, Any]:
         """A topic's statistics, summed over its partitions."""

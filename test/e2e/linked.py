@@ -1,0 +1,83 @@
+"""Putting the faulty link between a relay and its broker, and naming the frames that cross it."""
+
+from contextlib import closing, contextmanager
+
+from rig.frames import Kind
+from rig.judge import Outgoing
+from rig.waiting import wait_until
+
+# Parts of topics' names; the last is in those that the fixtures make.
+COORDINATOR = "/transaction_coordinator_assign"
+WITNESS = "/pg_pulsar_witness_"
+DATA = "/topic_"
+
+SHORT = "500ms"
+"""A broker timeout for tests in which the relay has to give up on an answer."""
+ENDLESS = "1h"
+"""One with which it never does, and no transaction expires."""
+
+
+def frames(kind, topic="", where=lambda _: True):
+    return lambda frame: frame.kind == kind and topic in frame.topic and where(frame)
+
+
+def answers(match):
+    return lambda frame: frame.request is not None and match(frame.request)
+
+
+def in_txn(frame):
+    return frame.txn is not None
+
+
+def plain(frame):
+    return frame.txn is None
+
+
+INTENT_SEND = frames(Kind.SEND, WITNESS, plain)
+WITNESS_SEND = frames(Kind.SEND, WITNESS, in_txn)
+DATA_SEND = frames(Kind.SEND, DATA)
+COMMIT = frames(Kind.END_TXN, where=lambda frame: not frame.number("abort"))
+ABORT = frames(Kind.END_TXN, where=lambda frame: frame.number("abort"))
+RIDING_ACK = frames(Kind.ACK, DATA, in_txn)
+PLAIN_ACK = frames(Kind.ACK, DATA, plain)
+
+
+@contextmanager
+def broker_timeout(db, value):
+    """For the connection pools that are made meanwhile, in the whole cluster."""
+
+    def run(*statements):
+        with closing(db.connect()) as session:
+            return [session.connection.execute(statement) for statement in statements]
+
+    def in_force():
+        with closing(db.connect()) as session:
+            return session.value("SHOW pulsar.broker_timeout") == value
+
+    run(f"ALTER SYSTEM SET pulsar.broker_timeout = '{value}'", "SELECT pg_reload_conf()")
+    wait_until(in_force, "the setting to be reloaded")
+    try:
+        yield
+    finally:
+        run("ALTER SYSTEM RESET pulsar.broker_timeout", "SELECT pg_reload_conf()")
+
+
+def wait_for_state(db, state):
+    with closing(db.connect()) as session:
+        query = "SELECT * FROM pulsar.status WHERE state = %s"
+        return wait_until(lambda: session.rows(query, state), f"the server to be {state}")[0]
+
+
+def start_relay(db, link, **options):
+    """Returns once it has recovered, so that the next frames are those of the test's own doing."""
+    db.add_server(link.service_url, **options)
+    wait_for_state(db, "running")
+
+
+def publish_in_order(source, payloads):
+    source.topic.publish([Outgoing(payload.encode(), "key") for payload in payloads])
+
+
+def show_frames(link):
+    """For the report of a failure."""
+    print(*link.frames()[-150:], sep="\n")

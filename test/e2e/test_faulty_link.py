@@ -1,0 +1,417 @@
+"""Each kind of frame is lost on its way, in each direction; some arrive mangled, or never."""
+
+import os
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+import expect
+from linked import (
+    ABORT,
+    COMMIT,
+    COORDINATOR,
+    DATA,
+    DATA_SEND,
+    ENDLESS,
+    INTENT_SEND,
+    PLAIN_ACK,
+    RIDING_ACK,
+    SHORT,
+    WITNESS,
+    WITNESS_SEND,
+    answers,
+    broker_timeout,
+    frames,
+    publish_in_order,
+    show_frames,
+    start_relay,
+)
+from rig.frames import Kind, sized
+from rig.link import Link
+from rig.waiting import PATIENCE, wait_until
+from topics import Source, Topic, numbered, texts
+
+SEED = os.environ.get("PG_PULSAR_SEED") or "0"
+
+
+@pytest.fixture
+def link(broker):
+    with Link(broker.service_url) as opened:
+        yield opened
+        show_frames(opened)
+
+
+@pytest.fixture
+def timeout():
+    return SHORT
+
+
+@pytest.fixture
+def bare_db(new_database, timeout):
+    database = new_database()
+    with broker_timeout(database, timeout):
+        yield database
+
+
+@pytest.fixture
+def db(bare_db, link):
+    """The relay must come through every fault without exiting."""
+    start_relay(bare_db, link)
+    pid = bare_db.relay_pid()
+    yield bare_db
+    assert bare_db.relay_pid() == pid
+
+
+def _arm(harm, match, link, after=None):
+    return harm(link, lambda frame: (after is None or after.victim) and match(frame))
+
+
+def losing(requests, unanswered=None):
+    """Runs a test with `arm(link)` cutting, then swallowing, each request and each answer.
+
+    Nothing could notice the loss of an `unanswered` frame alone, and TCP loses none so. There the
+    rest of the connection is swallowed too.
+    """
+    cases = {}
+    for name, request in requests.items():
+        for leg, match in {name: request, f"answer_to_{name}": answers(request)}.items():
+            cases[f"cut-{leg}"] = Link.cut, match
+            cases[f"swallow-{leg}"] = Link.swallow, match
+    for name, match in (unanswered or {}).items():
+        cases[f"cut-{name}"] = Link.cut, match
+        cases[f"swallow-{name}"] = Link.silence, match
+    arms = [partial(_arm, *case) for case in cases.values()]
+    return pytest.mark.parametrize("arm", arms, ids=list(cases))
+
+
+def send_apart(sql, topic, payloads):
+    """In one transaction, and a SEND for each: their keys keep them out of one batch."""
+    with sql.transaction():
+        for payload in payloads:
+            sql.send(topic.name, payload, key=payload)
+
+
+def check_sending(db, topic, *faults):
+    sql = db.connect()
+    send_apart(sql, topic, numbered(3))
+    for fault in faults:
+        fault.wait()
+    send_apart(sql, topic, numbered(2, start=3))
+    assert texts(topic.delivered(db)) == numbered(5)
+
+
+def subscribe(sql, topic, **options):
+    sql.call("create_subscription", "inbox", topic.name, wait=False, **options)
+    return Source(topic, "inbox")
+
+
+@losing(
+    {
+        "connect": frames(Kind.CONNECT),
+        "coordinator_count": frames(Kind.PARTITIONS, COORDINATOR),
+        "coordinator_lookup": frames(Kind.LOOKUP, COORDINATOR),
+        "greet": frames(Kind.GREET),
+        "subscribe": frames(Kind.SUBSCRIBE, WITNESS),
+        "witness_producer": frames(Kind.PRODUCER, WITNESS),
+        "sentinel_commit": COMMIT,
+    },
+    {"flow": frames(Kind.FLOW, WITNESS), "marker": frames(Kind.MESSAGE, WITNESS)},
+)
+def test_while_starting(link, bare_db, topic, arm):
+    fault = arm(link)
+    bare_db.add_server(link.service_url)
+    check_sending(bare_db, topic, fault)
+
+
+@losing(
+    {
+        "partitions": frames(Kind.PARTITIONS, DATA),
+        "lookup": frames(Kind.LOOKUP, DATA),
+        "producer": frames(Kind.PRODUCER, DATA),
+        "new_txn": frames(Kind.NEW_TXN),
+        "add_partitions": frames(Kind.ADD_PARTITIONS),
+        "intent": INTENT_SEND,
+        "witness": WITNESS_SEND,
+        "commit": COMMIT,
+    }
+)
+def test_while_sending(link, db, topic, arm):
+    check_sending(db, topic, arm(link))
+
+
+@pytest.mark.parametrize("deduplication", [False, True], ids=["plain", "deduplicated"])
+@losing(
+    {
+        "middle_send": frames(Kind.SEND, DATA, lambda frame: frame.payload.endswith(b"1")),
+        "last_send": frames(Kind.SEND, DATA, lambda frame: frame.payload.endswith(b"2")),
+    }
+)
+def test_a_send_or_its_receipt(broker, judge, link, bare_db, arm, deduplication):
+    namespace = f"public/{uuid.uuid4().hex}"
+    broker.admin.create_namespace(namespace)
+    broker.admin.set_deduplication(namespace, deduplication)
+    topic = Topic(f"persistent://{namespace}{DATA}0", judge, broker.admin)
+    start_relay(bare_db, link, namespace=namespace)
+    check_sending(bare_db, topic, arm(link))
+    assert topic.stats()["deduplicationStatus"] == ("Enabled" if deduplication else "Disabled")
+
+
+@losing(
+    {
+        "reopen": frames(Kind.PRODUCER, DATA),
+        "close_producer": frames(Kind.CLOSE_PRODUCER, DATA),
+        "abort": ABORT,
+        "close_reader": frames(Kind.CLOSE_CONSUMER, WITNESS),
+    }
+)
+def test_while_recovering_from_a_lost_commit(link, db, sql, topic, arm):
+    commit = link.cut(COMMIT)
+    fault = arm(link, after=commit)
+    sql.send(topic.name, "first")
+    fault.wait()
+    sql.send(topic.name, "second")
+    assert texts(topic.delivered(db)) == ["first", "second"]
+
+
+@losing({}, {"send_error": frames(Kind.SEND_ERROR, DATA)})
+def test_the_refusal_of_a_send_with_a_wrong_checksum(link, db, topic, arm):
+    check_sending(db, topic, link.corrupt(DATA_SEND, lambda sent: sent.raw[:-1] + b"?"), arm(link))
+
+
+@losing({}, {"error": frames(Kind.ERROR, DATA)})
+def test_the_refusal_of_a_producer(broker, link, sql, topic, arm):
+    topic.publish(["last"])
+    broker.admin.terminate(topic.name)
+    fault = arm(link)
+    txn_id = sql.send(topic.name, "refused")
+    fault.wait()
+    blocked = "SELECT id FROM pulsar.backlog WHERE state = 'blocked' AND error ~* 'terminated'"
+    assert wait_until(lambda: sql.column(blocked), "the backlog to give the reason") == [txn_id]
+
+
+@losing({}, {"close_producer": frames(Kind.CLOSE_PRODUCER, DATA, lambda f: not f.to_broker)})
+def test_the_news_that_a_producer_is_closed(broker, link, db, sql, topic, arm):
+    fault = arm(link)
+
+    def unloaded():
+        sql.send(topic.name, str(len(sent)))
+        sent.append(str(len(sent)))
+        db.wait_for_delivery()
+        broker.admin.unload(topic.name)
+        return fault.victim
+
+    sent = []
+    wait_until(unloaded, "the broker to close our producer")
+    sql.send(topic.name, "last")
+    assert texts(topic.delivered(db)) == [*sent, "last"]
+
+
+@losing({"ping": frames(Kind.PING, where=lambda frame: frame.to_broker)})
+def test_while_idle(link, db, topic, arm):
+    lost = arm(link).wait()
+    wait_until(lambda: lost.connection not in link.open_connections(), "the connection to close")
+    check_sending(db, topic)
+
+
+@losing(
+    {
+        "connect": frames(Kind.CONNECT),
+        "partitions": frames(Kind.PARTITIONS, DATA),
+        "lookup": frames(Kind.LOOKUP, DATA),
+        "subscribe": frames(Kind.SUBSCRIBE, DATA),
+        "last_id": frames(Kind.LAST_ID, DATA),
+    },
+    {
+        "flow": frames(Kind.FLOW, DATA),
+        "message": frames(Kind.MESSAGE, DATA, lambda frame: frame.payload == b"1"),
+    },
+)
+def test_while_receiving(link, sql, topic, arm):
+    fault = arm(link)
+    source = subscribe(sql, topic)
+    publish_in_order(source, numbered(3))
+    fault.wait()
+    assert source.remaining(sql) == numbered(3)
+
+
+@losing({}, {"close_consumer": frames(Kind.CLOSE_CONSUMER, DATA, lambda f: not f.to_broker)})
+def test_the_news_that_a_consumer_is_closed(broker, link, sql, source, arm):
+    fault = arm(link)
+    wait_until(
+        lambda: broker.admin.unload(source.topic.name) or fault.victim,
+        "the broker to close our consumer",
+    )
+    publish_in_order(source, numbered(3))
+    assert source.remaining(sql) == numbered(3)
+
+
+def acknowledge_until_struck(sql, source, fault, effect):
+    """One message to a transaction. Returns their payloads.
+
+    Just one, unless a busy machine has made the relay take another way to the broker.
+    """
+    done = []
+
+    def struck():
+        publish_in_order(source, [str(len(done))])
+        with sql.transaction():
+            (message,) = sql.receive(source.subscription)
+            effect(message)
+            sql.ack(message)
+        done.append(message.payload.decode())
+        source.wait_until_empty()
+        wait_until(lambda: not sql.rows("TABLE pulsar.backlog"), "an empty backlog")
+        return fault.victim
+
+    wait_until(struck, "the frame that the fault is meant for")
+    assert done == numbered(len(done))
+    return done
+
+
+@losing({"add_subscriptions": frames(Kind.ADD_SUBSCRIPTIONS), "ack": RIDING_ACK, "commit": COMMIT})
+def test_while_acknowledging_with_a_send(link, db, sql, source, topic, arm):
+    done = acknowledge_until_struck(
+        sql, source, arm(link), lambda message: sql.send(topic.name, message.payload)
+    )
+    assert source.remaining(sql) == []
+    assert texts(topic.delivered(db)) == done
+
+
+@losing({"ack": PLAIN_ACK})
+def test_while_acknowledging_alone(link, sql, source, arm):
+    acknowledge_until_struck(sql, source, arm(link), lambda _: None)
+    assert source.remaining(sql) == []
+
+
+@losing({"close_consumer": frames(Kind.CLOSE_CONSUMER, DATA)})
+def test_while_dropping_a_subscription(link, sql, topic, arm):
+    source = subscribe(sql, topic, type="exclusive")
+    publish_in_order(source, numbered(3))
+    with sql.transaction():
+        sql.ack(*sql.receive(source.subscription))
+    wait_until(lambda: source.backlog() == 2, "the acknowledgement")
+    fault = arm(link)
+    sql.call("drop_subscription", source.subscription)
+    fault.wait()
+    assert subscribe(sql, topic, type="exclusive").remaining(sql) == ["1", "2"]
+
+
+@losing({"unsubscribe": frames(Kind.UNSUBSCRIBE, DATA)})
+def test_while_unsubscribing(broker, link, sql, source, arm):
+    fault = arm(link)
+    sql.call("drop_subscription", source.subscription, unsubscribe=True)
+    fault.wait()
+    wait_until(lambda: not broker.admin.subscriptions(source.topic.name), "it to be gone")
+    publish_in_order(source, numbered(3))
+    sql.call("create_subscription", source.subscription, source.topic.name)
+    assert source.remaining(sql) == numbered(3)
+
+
+MANGLINGS = {
+    "oversized": lambda frame: b"\x7f\xff\xff\xff" + frame.raw[4:],
+    "negative_size": lambda frame: b"\xff\xff\xff\xff" + frame.raw[4:],
+    "empty": lambda _: sized(b""),
+    "command_beyond_the_frame": lambda frame: frame.raw[:4] + b"\x00\xff\xff\xff" + frame.raw[8:],
+    "command_without_body": lambda frame: sized(sized(bytes([0x08, frame.kind]))),
+    "noise": lambda _: sized(sized(b"\x0f" + random.Random(SEED).randbytes(200))),
+}
+
+
+@pytest.mark.parametrize("timeout", [ENDLESS])
+@pytest.mark.parametrize("mangle", MANGLINGS.values(), ids=MANGLINGS)
+def test_a_malformed_frame_closes_its_connection_and_no_other(link, db, sql, source, topic, mangle):
+    def mangled(match, provoke):
+        fault = link.corrupt(match, mangle)
+        before = link.open_connections()
+        assert len(before) == 2, "one for delivery, and one for consumers"
+        provoke()
+        victim = fault.wait().connection
+        wait_until(lambda: victim not in link.open_connections(), "the connection to close")
+        return before - {victim}
+
+    spared = mangled(answers(DATA_SEND), lambda: send_apart(sql, topic, numbered(3)))
+    assert texts(topic.delivered(db)) == numbered(3)
+    assert spared <= link.open_connections()
+
+    spared = mangled(frames(Kind.MESSAGE, DATA), lambda: publish_in_order(source, numbered(3)))
+    assert source.remaining(sql) == numbered(3)
+    assert spared <= link.open_connections()
+
+
+def cancel(db, statement):
+    """Runs a statement that would wait for an hour, and cancels it once it waits."""
+    session, observer = db.connect(), db.connect()
+    session.execute("SET pulsar.operation_timeout = '1h'")
+    pid = session.value("SELECT pg_backend_pid()")
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event_type = 'Extension'"
+    threads = ThreadPoolExecutor()
+    run = threads.submit(session.execute, statement)
+    threads.shutdown(wait=False)
+    wait_until(lambda: run.done() or observer.rows(waiting, pid), "the statement to wait")
+    assert not run.done(), run.exception()
+    observer.execute("SELECT pg_cancel_backend(%s)", pid)
+    run.result(PATIENCE)
+
+
+@pytest.mark.private_cluster({"pulsar.broker_timeout": ENDLESS})
+@pytest.mark.parametrize(
+    ("hangs_at", "while_connecting"),
+    [(None, True), (frames(Kind.CONNECT), True), (DATA_SEND, False), (COMMIT, False)],
+    ids=["absent", "hung_at_connect", "hung_at_send", "hung_at_commit"],
+)
+def test_a_dead_broker_delays_no_commit_cancel_or_shutdown(
+    cluster, new_database, link, unreachable_url, new_topic, hangs_at, while_connecting
+):
+    """The broker stays dead throughout, and no deadline would end a wait for it."""
+    db, topic, inbound = new_database(), new_topic(), new_topic()
+    start_relay(db, link)
+    sql = db.connect()
+    source = subscribe(sql, inbound)
+    publish_in_order(source, ["in"])
+    (message,) = sql.poll(source.subscription, 1, wait=f"{PATIENCE}s")
+
+    # More than the sockets' buffers take, so that a blocking write would block.
+    large = ["x" * 1_000_000] * 8
+    if hangs_at is None:
+        sql.execute(f"ALTER SERVER pulsar OPTIONS (SET service_url '{unreachable_url}')")
+    else:
+        hang = link.delay(hangs_at)
+        if while_connecting:
+            link.freeze()
+            link.cut_all()
+    with sql.transaction():
+        for payload in large:
+            txn_id = sql.send(topic.name, payload)
+    if hangs_at is not None:
+        hang.wait()
+        link.freeze()
+
+    with sql.transaction():
+        sql.ack(message)
+        sql.send(topic.name, "not waited for")
+    cancel(db, f"SELECT pulsar.txn_send('{topic.name}', 'waited for'), pulsar.txn_commit()")
+    for statement in [
+        "BEGIN; SELECT pulsar.txn_begin()",
+        f"SELECT pulsar.txn_wait('{txn_id}')",
+        f"SELECT pulsar.txn_receive('{source.subscription}', wait => '1h')",
+        f"SELECT pulsar.create_subscription('another', '{inbound.name}')",
+    ]:
+        with expect.raises(expect.QUERY_CANCELED):
+            cancel(db, statement)
+    assert len(sql.rows("TABLE pulsar.backlog")) == 3
+    db.restart_relay()
+    cluster.stop()
+    assert "database system is shut down" in cluster.log()
+
+    link.cut_all()
+    link.thaw()
+    if hangs_at is not None:
+        hang.release()
+    cluster.start()
+    sql = db.connect()
+    sql.execute(f"ALTER SERVER pulsar OPTIONS (SET service_url '{link.service_url}')")
+    assert texts(topic.delivered(db)) == [*large, "not waited for", "waited for"]
+    assert source.remaining(sql) == []
