@@ -54,6 +54,16 @@ SELECT attempt('SELECT pulsar.txn_messages()');
 SELECT attempt('SELECT pulsar.txn_abort()');
 COMMIT;
 
+-- What a role owns follows it through a rename, and not its name.
+BEGIN;
+ALTER ROLE regress_sender RENAME TO regress_renamed;
+ALTER ROLE regress_neighbour RENAME TO regress_sender;
+SELECT role, pg_temp.as_role(role, $$pulsar.txn_ack(message_id('private', 1))$$),
+	   pg_temp.as_role(role, format('pulsar.backlog_messages(%L)', :'id'))
+FROM unnest(ARRAY['regress_renamed', 'regress_sender']) role;
+SELECT owner, 'no such role'::pulsar.role::oid FROM pulsar.subscription_catalog WHERE name = 'private';
+ROLLBACK;
+
 -- A revoked right is gone at once.
 REVOKE USAGE ON FOREIGN SERVER pulsar FROM regress_sender, regress_neighbour;
 SET ROLE regress_sender;

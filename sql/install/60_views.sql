@@ -37,14 +37,14 @@ SELECT j.id,
 	   j.bytes,
 	   j.committed_at,
 	   CASE WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
-			ELSE h.error END AS error,
+			ELSE h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '') END AS error,
 	   CASE WHEN d.id IS NULL THEN nullif(h.culprit, j.id) END AS blocked_by
 FROM pulsar.journal j
 	JOIN pulsar.servers s ON s.id = j.server
 	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
 	LEFT JOIN pg_catalog.pg_roles o ON o.oid = j.owner::oid
 	LEFT JOIN pulsar.doubts d ON (d.id, d.server) = (j.id, j.server)
-	LEFT JOIN LATERAL (SELECT h.culprit, h.error
+	LEFT JOIN LATERAL (SELECT h.culprit, h.error, h.detail
 					   FROM pulsar.holds h
 					   WHERE h.server = j.server AND h.topic = ANY (j.topics) AND h.since <= j.order_number
 					   ORDER BY h.since LIMIT 1) h ON true

@@ -214,7 +214,6 @@ discard_entry(Rows *rows, BacklogEntry *entry)
 				 errdetail("The relay has not been able to ask the broker.")));
 
 	history_record(&entry->row.server, &entry->row.id, 1, true);
-	backlog_bytes_add(&entry->row.server, -entry->row.n_bytes);
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_discard);

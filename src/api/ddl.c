@@ -25,6 +25,7 @@
 #include "api/ddl.h"
 #include "compat.h"
 #include "ipc/relays.h"
+#include "ipc/reports.h"
 #include "store/subscription.h"
 #include "xact/callbacks.h"
 #include "xact/state.h"
@@ -121,7 +122,6 @@ static void
 before_server_dropped(const char *name)
 {
 	pg_uuid_t id;
-	int64 n_bytes;
 	int64 n_rows;
 	ListCell *cell;
 
@@ -129,7 +129,7 @@ before_server_dropped(const char *name)
 		return;
 
 	refuse_uncommitted_operations(psprintf("server \"%s\"", name), &id);
-	n_rows = journal_total(&id, &n_bytes);
+	n_rows = journal_count(&id);
 	if (n_rows > 0)
 		ereport(
 			ERROR,
@@ -287,7 +287,10 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 
 	/* No callback fires for the prepared transaction itself. */
 	if (ends_prepared)
+	{
+		backlog_bytes_distrust();
 		relay_notify(NEWS_JOURNAL | NEWS_CATALOG | NEWS_ENDING);
+	}
 }
 
 void

@@ -4,7 +4,7 @@
  *	  Keeping another installation's rows out of the extension's tables.
  *
  * A FOR ALL TABLES publication includes them.  A subscriber that took them for
- *its own would deliver the publisher's journal a second time.
+ * its own would deliver the publisher's journal a second time.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,10 +3,10 @@
  * role.c
  *	  The type pulsar.role, which names the owners of what is stored.
  *
- * It is stored as an OID, so it follows a rename and never passes to a new role
- * of the same name.  It is dumped as a name.  Unlike regrole it takes a name
- *that does not exist, as nobody: a missing role must not cost a restore its
- *backlog.
+ * It is stored as an OID, so it follows a rename and never passes to a new
+ * role of the same name.  It is dumped as a name.  Unlike regrole it takes a
+ * name that does not exist, as nobody: a missing role must not cost a restore
+ * its backlog.
  *
  *-------------------------------------------------------------------------
  */

@@ -92,8 +92,22 @@ fail(void *arg, const char *reason)
 static void
 watch(Connection *connection, Delay delay, TaskFunction on_silence)
 {
-	task_schedule(connection->client->scheduler, &connection->watchdog, delay,
-				  on_silence, connection);
+	if (!connection->condemned)
+		task_schedule(connection->client->scheduler, &connection->watchdog,
+					  delay, on_silence, connection);
+}
+
+static void
+on_condemned(void *arg)
+{
+	fail(arg, "it did not close a producer or consumer");
+}
+
+void
+connection_condemn(Connection *connection)
+{
+	watch(connection, DELAY_NONE, on_condemned);
+	connection->condemned = true;
 }
 
 static void

@@ -46,6 +46,7 @@ typedef struct Connection
 	Transport *transport;			  /* NULL once closed */
 
 	bool ready;		  /* the handshake is done */
+	bool condemned;	  /* it is about to fail */
 	bool dispatching; /* so it cannot be freed yet */
 	size_t max_message_size;
 	Task watchdog;
@@ -61,6 +62,9 @@ extern Connection *connection_open(Client *client, const HostPort *address,
 
 /* It must have no listeners left. */
 extern void connection_close(Connection *connection);
+
+/* Have it fail in the next turn, since its state at the broker is unknown. */
+extern void connection_condemn(Connection *connection);
 
 extern void connection_listen(Connection *connection, Listener *listener);
 extern void connection_unlisten(Listener *listener);

@@ -8,12 +8,12 @@
  * it, it departs, which may take longer than the owner lives:
  *
  * 1. If its announcement is unanswered, it waits for the answer or the
- *deadline. The broker confirms an earlier close at once, but may still attach
- *the endpoint for a moment afterwards.
+ *    deadline.  The broker confirms an earlier close at once, but may still
+ *    attach the endpoint for a moment afterwards.
  * 2. Unless the broker refused it or the connection is lost, it asks to be
  *    closed, and waits for that answer too.
  * 3. Meanwhile new endpoints of its kind on its partition wait, since the
- *broker would find their name or their exclusive access taken.
+ *    broker would find their name or their exclusive access taken.
  *
  *-------------------------------------------------------------------------
  */
@@ -123,7 +123,12 @@ finish_departure(Endpoint *endpoint)
 static void
 on_closed(Call *call, const Reply *reply, const Pb__Command *response)
 {
-	finish_departure(call->arg);
+	Endpoint *endpoint = call->arg;
+
+	/* A ghost would keep its name, or its share of the messages, for good. */
+	if (reply->kind == REPLY_TIMED_OUT && endpoint->connection != NULL)
+		connection_condemn(endpoint->connection);
+	finish_departure(endpoint);
 }
 
 /* Take the departure as far as it can go now; see finish_departure(). */

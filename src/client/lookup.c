@@ -4,8 +4,8 @@
  *	  Asking the service about a topic.
  *
  * 1. Questions go to one host of the service URL until it fails, and then to
- *the next.  A question that was never sent, for want of a connection, moves on
- *    by itself until every host has had its turn.
+ *    the next.  A question that was never sent, for want of a connection,
+ *    moves on by itself until every host has had its turn.
  * 2. The answer to LOOKUP names the partition's broker, or redirects us to a
  *    broker that knows better.
  * 3. The answer may come from a proxy.  Then we dial the proxy again, and name

@@ -174,3 +174,29 @@ backlog_bytes_add(const pg_uuid_t *server, int64 bytes)
 {
 	(void) add_to_backlog(server, bytes);
 }
+
+void
+backlog_bytes_distrust(void)
+{
+	for (int i = 0; i < pulsar_max_servers; i++)
+		if (pulsar_shared->servers[i].database == MyDatabaseId)
+			pg_atomic_fetch_add_u32(&pulsar_shared->servers[i].distrust, 1);
+}
+
+/* The caller has locked the server, so its slot stays its own. */
+void
+backlog_bytes_verify(const pg_uuid_t *server,
+					 int64 (*count)(const pg_uuid_t *server))
+{
+	ServerSlot *slot;
+	uint32 distrust;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	LWLockRelease(pulsar_shared->lock);
+	if (slot == NULL || (distrust = pg_atomic_read_u32(&slot->distrust)) == 0)
+		return;
+
+	pg_atomic_write_u64(&slot->backlog_bytes, count(server));
+	(void) pg_atomic_compare_exchange_u32(&slot->distrust, &distrust, 0);
+}

@@ -27,4 +27,12 @@ extern const char *server_state_name(ServerState state);
 extern int64 backlog_bytes_read(const pg_uuid_t *server);
 extern void backlog_bytes_add(const pg_uuid_t *server, int64 bytes);
 
+/* Rows of this database's journal have gone without being subtracted. */
+extern void backlog_bytes_distrust(void);
+
+/* If so, correct the estimate with what "count" returns, which may raise one.
+ */
+extern void backlog_bytes_verify(const pg_uuid_t *server,
+								 int64 (*count)(const pg_uuid_t *server));
+
 #endif /* IPC_REPORTS_H */

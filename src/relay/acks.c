@@ -3,22 +3,22 @@
  * acks.c
  *	  Telling the broker of acknowledgements that have committed.
  *
- * The inbox is what makes an acknowledgement exact; the broker only has to hear
- * of it in the end.  Those of a transaction that also sends "ride" in its
+ * The inbox is what makes an acknowledgement exact; the broker only has to
+ * hear of it in the end.  Those of a transaction that also sends "ride" in its
  * delivery.  All others go plainly, as does any whose ride was refused.  The
- *relay acknowledges only what its present consumer was given, for a position
- *may mean something else on a rebuilt broker.  The rest waits to be
- *redelivered.
+ * relay acknowledges only what its present consumer was given, for a position
+ * may mean something else on a rebuilt broker.  The rest waits to be
+ * redelivered.
  *
  * Batches need care.  A broker may ignore acknowledgements of single members,
- *and yet note them well enough never to deliver those again.  If all of an
- *entry's members went that way, it would be neither gone nor ever come back.
- *So:
+ * and yet note them well enough never to deliver those again.  If all of an
+ * entry's members went that way, it would be neither gone nor ever come back.
+ * So:
  *
  * - The acknowledgement that completes an entry is always of the whole entry.
  *
  * - In a transaction that would conflict with the earlier partial ones.  So
- *where there may have been any, it follows its delivery plainly.
+ *   where there may have been any, it follows its delivery plainly.
  *
  *-------------------------------------------------------------------------
  */

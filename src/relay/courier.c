@@ -5,7 +5,7 @@
  *
  * The courier drives the state machine.  It gets loads from the picker, holds
  * each at the durability gate, and has the machine's actions carried out: on
- *the broker by dispatch.c, in the database by settlement.c.
+ * the broker by dispatch.c, in the database by settlement.c.
  *
  * A load that only acknowledges needs no Pulsar transaction, and bypasses the
  * machine.  The inbox already makes its acknowledgements exact.
@@ -55,6 +55,7 @@ struct Courier
 	bool is_superseded;
 	bool is_in_charge;
 	bool was_recovering;
+	bool is_taking_over;
 	int busy_claims;
 	Failure last_error;
 
@@ -87,7 +88,6 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 							? stored.epoch < server->epoch
 							: server->epoch > 1;
 	uint64 seed;
-	int64 n_bytes;
 
 	if (!pg_strong_random(&seed, sizeof(seed)))
 		elog(ERROR, "could not generate random values");
@@ -99,6 +99,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 	courier->subscriptions = courier->dispatch.subscriptions = subscriptions;
 	writer_producer_name(&self, courier->dispatch.producer_name);
 	courier->slot = slot;
+	courier->is_taking_over = epoch_is_new;
 	courier->timer = DT_NOEND;
 	courier->picker = picker_create(&server->id);
 	courier->deliveries = slot->report.deliveries;
@@ -106,8 +107,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 
 	order_number_skip_past(journal_last_order_number(&server->id));
 	courier->inherited_below = order_number_next();
-	(void) journal_total(&server->id, &n_bytes);
-	pg_atomic_write_u64(&slot->backlog_bytes, n_bytes);
+	pg_atomic_write_u64(&slot->backlog_bytes, journal_bytes(&server->id));
 	if (stored.stamp != 0)
 		server_slot_set_carried(slot,
 								(Carried){0, courier->inherited_below, true});
@@ -252,7 +252,7 @@ pick_load(Courier *courier)
 	}
 	server_slot_set_carried(courier->slot, carried);
 
-	/* The estimate drifts, for one with ROLLBACK PREPARED. */
+	/* Whatever error the estimate has gathered ends here. */
 	if (journal_is_empty)
 		pg_atomic_write_u64(&courier->slot->backlog_bytes, 0);
 }
@@ -330,6 +330,10 @@ note_recovered(Courier *courier)
 	server_slot_set_carried(courier->slot, (Carried){0});
 	picker_start_over(courier->picker, courier->recovery_found_rows);
 	courier->recovery_found_rows = false;
+
+	if (courier->is_taking_over)
+		witness_alert_rival(&courier->dispatch.witness);
+	courier->is_taking_over = false;
 }
 
 /* Pass on an event, and note what it means for the report. */

@@ -5,12 +5,12 @@
  *
  * A transaction that receives may never get an XID, so its session numbers it,
  * and at its end publishes that number and wakes the relay.  Nothing is sent,
- *so nothing can fail or be lost there.  The relay sweeps after it has read a
- *turn's requests and before it serves them, so a request finds released
- *whatever ended before it was made.
+ * so nothing can fail or be lost there.  The relay sweeps after it has read a
+ * turn's requests and before it serves them, so a request finds released
+ * whatever ended before it was made.
  *
  * A transaction that has only acknowledged, or is prepared, is known by its
- *XID, which the relay finds on its claims or in its session's slot.
+ * XID, which the relay finds on its claims or in its session's slot.
  *
  *-------------------------------------------------------------------------
  */

@@ -6,10 +6,10 @@
  * An arrival is checked against the inbox at once.  A redelivery of something
  * acknowledged is thus answered even if nobody ever receives again.
  *
- * Flow control counts messages, and memory is bytes.  So permits are granted by
- *a guess at the messages' size, which rises at once and sinks slowly.  If a run
- *of large messages outwits that, the consumer is closed, which drops what
- *nobody has seen, and starts over with the new guess.
+ * Flow control counts messages, and memory is bytes.  So permits are granted
+ * by a guess at the messages' size, which rises at once and sinks slowly.  If
+ * a run of large messages outwits that, the consumer is closed, which drops
+ * what nobody has seen, and starts over with the new guess.
  *
  *-------------------------------------------------------------------------
  */

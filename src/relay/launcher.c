@@ -3,13 +3,13 @@
  * launcher.c
  *	  The background worker that keeps a relay running wherever one is needed.
  *
- * Only a process inside a database can tell whether that has a server.  So when
- * the launcher starts, it visits each database in turn with a relay, which
- *stays if it finds work.  From then on sessions ask for relays; see
- *ipc/relays.c.
+ * Only a process inside a database can tell whether that has a server.  So
+ * when the launcher starts, it visits each database in turn with a relay,
+ * which stays if it finds work.  From then on sessions ask for relays; see
+ * ipc/relays.c.
  *
  * Relays are not restarted by the postmaster, which would keep trying to enter
- *a database that has been dropped.
+ * a database that has been dropped.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,9 @@
  * link.c
  *	  All that a relay keeps for one server.
  *
- * Consumers run only once the courier has established that this database speaks
- * for the server.  A standby that was promoted too early, or an old primary
- *that came back, would otherwise take messages meant for the other.
+ * Consumers run only once the courier has established that this database
+ * speaks for the server.  A standby that was promoted too early, or an old
+ * primary that came back, would otherwise take messages meant for the other.
  *
  *-------------------------------------------------------------------------
  */

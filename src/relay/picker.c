@@ -4,18 +4,18 @@
  *	  Choosing which of a server's journal rows go next.
  *
  * Rows go in the order of their numbers, as one snapshot shows them.  A row
- *with a lower number may still commit later, but then nobody who has committed
- *so far can have depended on it.
+ * with a lower number may still commit later, but then nobody who has
+ * committed so far can have depended on it.
  *
- * A transaction that a topic refuses, or that is in doubt, is an "obstacle". It
- * puts a hold on each of its topics.  A later row that uses a held topic waits,
- * and holds its own topics in turn; all other rows flow.  An obstacle is
- *retried alone, with growing pauses.  When one goes away, the holds are worked
- *out anew.
+ * A transaction that a topic refuses, or that is in doubt, is an "obstacle".
+ * It puts a hold on each of its topics.  A later row that uses a held topic
+ * waits, and holds its own topics in turn; all other rows flow.  An obstacle
+ * is retried alone, with growing pauses.  When one goes away, the holds are
+ * worked out anew.
  *
  * Scans start at a floor, so as to pass neither the dead rows of past
- *deliveries nor the waiting ones.  The floor never passes a row that is yet to
- *be loaded, nor a number that some transaction may yet commit.
+ * deliveries nor the waiting ones.  The floor never passes a row that is yet
+ * to be loaded, nor a number that some transaction may yet commit.
  *
  *-------------------------------------------------------------------------
  */

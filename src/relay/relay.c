@@ -4,12 +4,12 @@
  *	  The background worker that talks to the brokers for one database.
  *
  * PostgreSQL does the sleeping, on the latch and on libuv's descriptor
- *together; a worker asleep inside libuv would stall every barrier in the
- *cluster.  libuv's callbacks only note what happened.  All that can raise an
- *error runs between calls of uv_run(), so that no longjmp ever crosses libuv.
+ * together; a worker asleep inside libuv would stall every barrier in the
+ * cluster.  libuv's callbacks only note what happened.  All that can raise an
+ * error runs between calls of uv_run(), so that no longjmp ever crosses libuv.
  *
  * An error is not caught: the relay exits, the launcher starts another, and
- *that recovers as after a crash.
+ * that recovers as after a crash.
  *
  *-------------------------------------------------------------------------
  */

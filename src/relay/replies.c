@@ -36,13 +36,24 @@ reply_is_lasting_refusal(const Reply *reply)
 	}
 }
 
+/* The broker sends some refusals without a word. */
+static const char *
+text_of(const Reply *reply)
+{
+	if (reply->text[0] != '\0')
+		return reply->text;
+	return reply->error == SERVER_TOPIC_NOT_FOUND
+			   ? "topic not found"
+			   : "the broker refused without saying why";
+}
+
 void
 failure_from_reply(Failure *failure, const Reply *reply)
 {
 	failure_set(failure,
 				reply->kind == REPLY_REFUSED ? ERRCODE_FROM_BROKER(reply->error)
 											 : ERRCODE_OPERATION_TIMEOUT,
-				"%s", reply->text);
+				"%s", text_of(reply));
 	failure->transient = !reply_is_lasting_refusal(reply);
 }
 

@@ -5,15 +5,15 @@
  *
  * A message is reserved for a transaction from hand-out until that ends, and
  * then simply becomes available again.  The relay is not told whether it was
- * acknowledged, and does not need to be: the inbox is checked just before every
- * hand-out, and is the only authority.  So reservations spare rivals wasted
- *work and keep keys in order, but losing them in a restart applies nothing
- *twice.
+ * acknowledged, and does not need to be: the inbox is checked just before
+ * every hand-out, and is the only authority.  So reservations spare rivals
+ * wasted work and keep keys in order, but losing them in a restart applies
+ * nothing twice.
  *
  * A transaction may have a message only if it holds all open ones before it
- *with the same key.  A claim frees its key as soon as it is visible, durable or
- *not: whatever is done with the next message commits later in the same WAL, and
- * cannot survive a crash or a failover that the claim does not.
+ * with the same key.  A claim frees its key as soon as it is visible, durable
+ * or not: whatever is done with the next message commits later in the same
+ * WAL, and cannot survive a crash or a failover that the claim does not.
  *
  *-------------------------------------------------------------------------
  */

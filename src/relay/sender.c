@@ -5,8 +5,8 @@
  *
  * The partitions have to be registered before the first send, so the load is
  * gone through twice: once to route its messages, once to send them.  A row
- *with parts is too large for that, and is taken to use all partitions of its
- *topics.
+ * with parts is too large for that, and is taken to use all partitions of its
+ * topics.
  *
  *-------------------------------------------------------------------------
  */

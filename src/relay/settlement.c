@@ -3,8 +3,9 @@
  * settlement.c
  *	  Recording in the database what the state machine has found out.
  *
- * These commits do not wait for their flush.  If a crash takes one back, it
- *takes the bookmark back too, and recovery finds the same things out again.
+ * Most of these commits do not wait for their flush.  If a crash takes one
+ * back, it takes the bookmark back too, and recovery finds the same things out
+ * again.
  *
  *-------------------------------------------------------------------------
  */
@@ -71,6 +72,10 @@ settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 	history_record(&server->id, deleted, n_deleted, false);
 	if (complete && bookmark.stamp != 0)
 		store_bookmark(server, bookmark, false);
+
+	/* Without a bookmark no gap could be noticed, so recovery's has to last. */
+	if (ids.len == 0)
+		ForceSyncCommit();
 	turn_commit_xact();
 
 	backlog_bytes_add(&server->id, -n_bytes);

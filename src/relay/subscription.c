@@ -1,13 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * subscription.c
- *	  A subscription, as the relay runs it: its consumers, and its beginning and
- *end.
+ *	  A subscription, as the relay runs it: its consumers, and its
+ *	  beginning and end.
  *
  * A dropped subscription lingers until the broker has its acknowledgements, or
  * has been told to unsubscribe.  One that must seek receives nothing until
- *every partition has, and that is on record; a crash before then just seeks
- *again.
+ * every partition has, and that is on record; a crash before then just seeks
+ * again.
  *
  *-------------------------------------------------------------------------
  */

@@ -61,7 +61,23 @@ consumer_options(Witness *witness, const char *subscription,
 static void
 on_keeper_open(void *arg)
 {
-	mailbox_post_done(((Witness *) arg)->mailbox, ACTION_CONNECT);
+	Witness *witness = arg;
+
+	if (!witness->is_connected)
+		mailbox_post_done(witness->mailbox, ACTION_CONNECT);
+	witness->is_connected = witness->keeper_is_open = true;
+}
+
+/* Failover admits a rival's keeper, and still acknowledges cumulatively. */
+static void
+open_keeper(Witness *witness)
+{
+	ConsumerOptions options =
+		consumer_options(witness, KEEPER_NAME, on_keeper_open);
+
+	options.type = SUBSCRIPTION_FAILOVER;
+	options.durable = true;
+	witness->keeper = consumer_open(witness->client, &options);
 }
 
 /* Some brokers create every topic partitioned; then the first will do. */
@@ -69,8 +85,6 @@ static void
 on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
 {
 	Witness *witness = arg;
-	ConsumerOptions options =
-		consumer_options(witness, KEEPER_NAME, on_keeper_open);
 
 	if (reply->kind != REPLY_OK)
 	{
@@ -78,11 +92,8 @@ on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
 		return;
 	}
 
-	/* Failover admits a rival's keeper, and still acknowledges cumulatively. */
 	partition_name(witness->topic, n_partitions, 0, witness->partition);
-	options.type = SUBSCRIPTION_FAILOVER;
-	options.durable = true;
-	witness->keeper = consumer_open(witness->client, &options);
+	open_keeper(witness);
 }
 
 void
@@ -240,10 +251,30 @@ witness_next_marker(Witness *witness, Event *event)
 	return mailbox_take(witness->mailbox, event);
 }
 
+static void
+on_keeper_moved(void *arg, const Reply *reply)
+{
+	Witness *witness = arg;
+
+	consumer_close(witness->keeper);
+	open_keeper(witness);
+}
+
+/*
+ * Fencing is silent, but moving a subscription drops its active consumer, which
+ * is the rival's keeper.  Back to the start is a move that loses nothing.
+ */
+void
+witness_alert_rival(Witness *witness)
+{
+	witness->keeper_is_open = false;
+	consumer_seek(witness->keeper, 0, on_keeper_moved, witness);
+}
+
 void
 witness_trim(Witness *witness, Position position)
 {
-	if (position.entry > 0)
+	if (witness->keeper_is_open && position.entry > 0)
 		consumer_ack_up_to(witness->keeper,
 						   (Position){position.ledger, position.entry - 1},
 						   NULL, NULL);

@@ -20,6 +20,8 @@ typedef struct Witness
 	char partition[PARTITION_NAME_SIZE];
 
 	Consumer *keeper;
+	bool keeper_is_open;
+	bool is_connected;
 	Producer *producer;
 	bool is_claimed;
 	ActionKind writing;
@@ -43,6 +45,9 @@ extern void witness_disconnect(Witness *witness);
 
 /* The event lasts until the next call. */
 extern bool witness_next_marker(Witness *witness, Event *event);
+
+/* Make a relay that has been fenced, and may be idle, recover and find out. */
+extern void witness_alert_rival(Witness *witness);
 
 /* Let the broker forget what lies before this position. */
 extern void witness_trim(Witness *witness, Position position);

@@ -154,19 +154,30 @@ journal_last_order_number(const pg_uuid_t *server)
 	return last;
 }
 
-/* Returns the number of rows. */
 int64
-journal_total(const pg_uuid_t *server, int64 *n_bytes)
+journal_count(const pg_uuid_t *server)
 {
 	TableScan scan;
 	int64 n_rows = 0;
 
-	*n_bytes = 0;
 	journal_scan_in_order(&scan, VIEW_COMMITTED, server, 0);
-	for (; scan_next(&scan); n_rows++)
-		*n_bytes += DatumGetInt64(scan.values[JOURNAL_BYTES]);
+	while (scan_next(&scan))
+		n_rows++;
 	scan_end(&scan);
 	return n_rows;
+}
+
+int64
+journal_bytes(const pg_uuid_t *server)
+{
+	TableScan scan;
+	int64 n_bytes = 0;
+
+	journal_scan_in_order(&scan, VIEW_DIRTY, server, 0);
+	while (scan_next(&scan))
+		n_bytes += DatumGetInt64(scan.values[JOURNAL_BYTES]);
+	scan_end(&scan);
+	return n_bytes;
 }
 
 /* For a journal that is being dropped, and has lost its indexes already. */

@@ -39,7 +39,10 @@ extern Bytes journal_read_part(const JournalRow *row, int32 part);
 
 extern int64 journal_last_order_number(const pg_uuid_t *server);
 extern bool journal_has_rows(Oid relid);
-extern int64 journal_total(const pg_uuid_t *server, int64 *n_bytes);
+extern int64 journal_count(const pg_uuid_t *server);
+
+/* This includes prepared transactions. */
+extern int64 journal_bytes(const pg_uuid_t *server);
 
 /* These begin a scan, which the functions below and scan_next() drive. */
 extern void journal_scan_in_order(TableScan *scan, ScanView view,

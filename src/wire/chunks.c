@@ -8,7 +8,7 @@
  * come in order, but between those of other messages, and may come twice: the
  * broker redelivers, and a producer that reconnects sends some or all again.
  * The positions of all copies stay with the message, to be acknowledged with
- *it.
+ * it.
  *
  *-------------------------------------------------------------------------
  */

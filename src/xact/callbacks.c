@@ -52,6 +52,7 @@ static Duties duties;
 
 /* The state of a transaction that has committed, and wants to wait. */
 static TxnState awaited;
+static bool must_repeat_catalog_news;
 
 void
 xact_join(void)
@@ -184,6 +185,10 @@ AtEOXact_Pulsar(XactEvent event)
 	if (duties.number != 0)
 		publish_ending(event);
 
+	must_repeat_catalog_news =
+		event == XACT_EVENT_COMMIT && xact_will_post(NEWS_CATALOG);
+	if (event == XACT_EVENT_COMMIT && xact_will_post(NEWS_VERDICT))
+		backlog_bytes_distrust();
 	if (rows_remain && duties.news_at_commit != 0)
 		relay_notify(duties.news_at_commit |
 					 (duties.has_reservations ? NEWS_ENDING : 0));
@@ -236,10 +241,20 @@ static void
 on_resource_release(ResourceReleasePhase phase, bool is_commit,
 					bool is_top_level, void *unused)
 {
-	if (!awaited.await_delivery || phase != RESOURCE_RELEASE_AFTER_LOCKS ||
-		!is_top_level)
+	if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top_level)
 		return;
 
+	/*
+	 * The first news kept the relay from acting on what it knew, but came
+	 * before the cache invalidations.  Only now is it sure to read the catalogs
+	 * anew.
+	 */
+	if (must_repeat_catalog_news)
+		relay_notify(NEWS_CATALOG);
+	must_repeat_catalog_news = false;
+
+	if (!awaited.await_delivery)
+		return;
 	awaited.await_delivery = false;
 	AfterCommit_AwaitDelivery(&awaited.id, awaited.await_timeout_us);
 }

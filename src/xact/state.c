@@ -5,8 +5,8 @@
  *
  * A subtransaction that changes anything first saves how things stood.  If it
  * aborts, that is put back.  If it commits, the saved copy passes to its
- *parent, unless the parent has an older one of its own.  Subtransactions that
- *leave messaging alone cost nothing.
+ * parent, unless the parent has an older one of its own.  Subtransactions that
+ * leave messaging alone cost nothing.
  *
  * Outboxes only ever grow, even through txn_abort, which merely retires them:
  * ROLLBACK TO can undo that too.

@@ -138,6 +138,11 @@ check_backlog(const Server *server)
 {
 	int64 n_bytes = backlog_bytes_read(&server->id);
 
+	if (n_bytes < KB_TO_BYTES(pulsar_max_backlog_kb))
+		return;
+
+	backlog_bytes_verify(&server->id, journal_bytes);
+	n_bytes = backlog_bytes_read(&server->id);
 	if (n_bytes >= KB_TO_BYTES(pulsar_max_backlog_kb))
 		ereport(
 			ERROR,
