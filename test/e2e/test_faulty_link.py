@@ -103,8 +103,8 @@ def check_sending(db, topic, *faults):
     assert texts(topic.delivered(db)) == numbered(5)
 
 
-def subscribe(sql, topic, **options):
-    sql.call("create_subscription", "inbox", topic.name, wait=False, **options)
+def subscribe(sql, topic):
+    sql.call("create_subscription", "inbox", topic.name, wait=False)
     return Source(topic, "inbox")
 
 
@@ -288,7 +288,7 @@ def test_while_acknowledging_alone(link, sql, source, arm):
 
 @losing({"close_consumer": frames(Kind.CLOSE_CONSUMER, DATA)})
 def test_while_dropping_a_subscription(link, sql, topic, arm):
-    source = subscribe(sql, topic, type="exclusive")
+    source = subscribe(sql, topic)
     publish_in_order(source, numbered(3))
     with sql.transaction():
         sql.ack(*sql.receive(source.subscription))
@@ -296,7 +296,7 @@ def test_while_dropping_a_subscription(link, sql, topic, arm):
     fault = arm(link)
     sql.call("drop_subscription", source.subscription)
     fault.wait()
-    assert subscribe(sql, topic, type="exclusive").remaining(sql) == ["1", "2"]
+    assert subscribe(sql, topic).remaining(sql) == ["1", "2"]
 
 
 @losing({"unsubscribe": frames(Kind.UNSUBSCRIBE, DATA)})
