@@ -77,11 +77,13 @@ def main() -> int:
             installation = servers.enter_context(staged_installation(pg_config))
         with step("Starting a throwaway PostgreSQL"):
             cluster = servers.enter_context(Cluster(installation))
+        own_broker = None
         if not service_url:
             broker_jars()
             with step("Starting a throwaway Pulsar broker"):
-                service_url = servers.enter_context(Broker()).service_url
-        story = Story(cluster, _DATABASE, service_url, suffix)
+                own_broker = servers.enter_context(Broker())
+            service_url = own_broker.service_url
+        story = Story(cluster, _DATABASE, service_url, suffix, own_broker)
         servers.callback(story.close)
         succeeded = story.tell()
         if arguments.shell:

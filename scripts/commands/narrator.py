@@ -25,6 +25,11 @@ def show_sql(script: str) -> None:
     _print(f"\n{script}\n", "36", indent=4)
 
 
+def show_action(action: str) -> None:
+    """Something that the demo does to a server."""
+    _print(f"\n>>> {action}\n", "1;33", indent=2)
+
+
 def show_finding(label: str, lines: list[str], *, right: bool) -> None:
     _print(f"{'ok' if right else 'WRONG':<6}{label}", "32" if right else "1;31", indent=2)
     _print("\n".join(lines or ["(nothing)"]), indent=10)

@@ -1,13 +1,19 @@
 """The demo's order flow. The SQL that it shows is the SQL that it runs."""
 
 import textwrap
+from contextlib import closing
 
 import pulsar
 
-from commands.narrator import heading, say, show_error, show_finding, show_sql
+from commands.narrator import heading, say, show_action, show_error, show_finding, show_sql
+from rig.admin import full_name
+from rig.broker import Broker
 from rig.cluster import Cluster
 from rig.database import Database
 from rig.judge import Judge
+
+# Customer, order and amount due, as the story should leave them.
+_INVOICES = [("ada", 1, 48), ("cleo", 3, 120), ("dan", 4, 12)]
 
 
 class _WrongOutcomeError(Exception):
@@ -15,16 +21,25 @@ class _WrongOutcomeError(Exception):
 
 
 class Story:
-    def __init__(self, cluster: Cluster, database: str, service_url: str, suffix: str) -> None:
+    """`own_broker` is the one at `service_url`, if that is the demo's to kill."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        database: str,
+        service_url: str,
+        suffix: str,
+        own_broker: Broker | None,
+    ) -> None:
+        self._cluster = cluster
+        self._own_broker = own_broker
         self._database = Database(cluster, database)
         self._session = self._database.connect()
         self._service_url = service_url
         self._orders = f"orders{suffix}"
         self._invoices = f"invoices{suffix}"
-        self._judge = Judge(service_url)
 
     def close(self) -> None:
-        self._judge.close()
         self._session.close()
 
     def tell(self) -> bool:
@@ -34,6 +49,8 @@ class Story:
             self._commit()
             self._roll_back()
             self._consume_transform_produce()
+            self._kill_postgres()
+            self._kill_broker()
         except (_WrongOutcomeError, TimeoutError, pulsar.PulsarException) as error:
             show_error(f"The demo failed: {error}")
             return False
@@ -47,7 +64,7 @@ class Story:
         heading("Your turn")
         say(f"The broker is at {self._service_url}. Try these, and leave with \\q.")
         show_sql(
-            "INSERT INTO orders VALUES (3, 'cleo', 25);\n"
+            "INSERT INTO orders VALUES (5, 'eve', 25);\n"
             "SELECT pulsar.as_text(payload) FROM pulsar.txn_receive('billing', wait => '5s');\n"
             "TABLE pulsar.status;"
         )
@@ -72,7 +89,9 @@ class Story:
 
     def _expect_topic(self, topic: str, expected: list[str]) -> None:
         self._database.wait_for_delivery()
-        messages = self._judge.first(topic, len(expected), linger=0.5)
+        # A client that saw the broker die would be slow to come back.
+        with closing(Judge(self._service_url)) as judge:
+            messages = judge.first(topic, len(expected), linger=0.5)
         found = [f"{message.key}: {message.text}" for message in messages]
         self._expect(f"Pulsar's official client reads from topic {topic}", found, expected)
 
@@ -152,7 +171,51 @@ class Story:
         print()
         say("The acknowledgement was undone too, so the same order is offered again.")
         self._bill("COMMIT")
-        self._expect_table("invoices", ["1 | 48"])
-        self._expect_topic(self._invoices, ['ada: {"order_id":1,"due":48}'])
+        self._expect_invoices(1)
+
+    def _expect_invoices(self, count: int) -> None:
+        invoices = _INVOICES[:count]
+        self._expect_table("invoices", [f"{order} | {due}" for _, order, due in invoices])
+        self._expect_topic(
+            self._invoices,
+            [
+                f'{customer}: {{"order_id":{order},"due":{due}}}'
+                for customer, order, due in invoices
+            ],
+        )
         waiting = [bytes(m.payload).decode() for m in self._session.poll("billing", 10, "1s")]
         self._expect("subscription billing has left", waiting, [])
+
+    def _kill_postgres(self) -> None:
+        heading("5. kill -9 PostgreSQL")
+        say(
+            "Cleo orders, and billing commits her invoice. PostgreSQL dies at once, so it may not"
+            " know how much of that has reached the broker. Afterwards it finds out."
+        )
+        self._run("INSERT INTO orders VALUES (3, 'cleo', 100);")
+        self._bill("COMMIT")
+        self._cluster.kill()
+        show_action("kill -9 of the postmaster and all its children; then start PostgreSQL")
+        self._cluster.start()
+        self._session.close()
+        self._session = self._database.connect()
+        self._expect_invoices(2)
+
+    def _kill_broker(self) -> None:
+        if self._own_broker is None:
+            print()
+            say("The broker is yours, so it is spared. Without --service-url, the demo kills one.")
+            return
+        heading("6. kill -9 the broker")
+        say("The shop stays open: Dan's order commits without a broker, and waits for one.")
+        self._own_broker.kill()
+        show_action("kill -9 of the broker")
+        self._run("INSERT INTO orders VALUES (4, 'dan', 10);")
+        backlog = self._session.column("SELECT state || ': ' || topics[1] FROM pulsar.backlog")
+        self._expect("pulsar.backlog holds", backlog, [f"pending: {full_name(self._orders)}"])
+        show_action("start the broker")
+        self._own_broker.start()
+        say("Nobody has to do anything. The order arrives, once, and billing goes on.")
+        self._database.wait_for_delivery()
+        self._bill("COMMIT")
+        self._expect_invoices(3)
