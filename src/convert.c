@@ -142,13 +142,18 @@ uuid_unix_ms(const pg_uuid_t *uuid)
 }
 
 void
+random_bytes(void *buffer, size_t len)
+{
+	if (!pg_strong_random(buffer, len))
+		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
+						errmsg("could not generate random values")));
+}
+
+void
 uuid_generate_ordered(pg_uuid_t *uuid)
 {
 	*uuid = uuid_lowest_at(unix_ms_from_timestamp(GetCurrentTimestamp()));
-	if (!pg_strong_random(uuid->data + UUID_TIME_BYTES,
-						  UUID_LEN - UUID_TIME_BYTES))
-		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
-						errmsg("could not generate random values")));
+	random_bytes(uuid->data + UUID_TIME_BYTES, UUID_LEN - UUID_TIME_BYTES);
 	uuid->data[6] = (uuid->data[6] & 0x0F) | 0x70; /* version */
 	uuid->data[8] = (uuid->data[8] & 0x3F) | 0x80; /* variant */
 }

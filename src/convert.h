@@ -33,6 +33,8 @@ extern int64 unix_ms_from_timestamp(TimestampTz timestamp);
 /* A time beyond PostgreSQL's range becomes infinity. */
 extern TimestampTz timestamp_from_unix_ms(uint64 ms);
 
+extern void random_bytes(void *buffer, size_t len);
+
 /* A version 7 UUID: Unix milliseconds, then random bits. */
 extern void uuid_generate_ordered(pg_uuid_t *uuid);
 extern int64 uuid_unix_ms(const pg_uuid_t *uuid);

@@ -134,6 +134,20 @@ CREATE TABLE pulsar.inbox_floors (
 );
 COMMENT ON TABLE pulsar.inbox_floors IS 'internal: the positions below which claims have been pruned';
 
+CREATE TABLE pulsar.dead_letter_store (
+	subscription uuid NOT NULL,
+	id text COLLATE "C" NOT NULL,
+	failed_at timestamptz NOT NULL,
+	attempts integer NOT NULL,
+	redriven boolean NOT NULL,
+	format smallint NOT NULL,
+	error text NOT NULL,
+	schema_version bytea NOT NULL,
+	record bytea NOT NULL,
+	PRIMARY KEY (subscription, id)
+);
+COMMENT ON TABLE pulsar.dead_letter_store IS 'internal: messages that have used up their attempts';
+
 -- A dump holds everything but the homes, so that a restored copy is paused,
 -- and the holds, which the relay finds again.
 SELECT pg_catalog.pg_extension_config_dump('pulsar.servers', '');
@@ -145,6 +159,7 @@ SELECT pg_catalog.pg_extension_config_dump('pulsar.history', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.subscription_catalog', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox_floors', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.dead_letter_store', '');
 
 CREATE FUNCTION pulsar.skip_replicated_row() RETURNS trigger
 AS 'MODULE_PATHNAME', 'pg_pulsar_skip_replicated_row' LANGUAGE C;

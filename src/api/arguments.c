@@ -204,6 +204,35 @@ subscription_server(const SubscriptionDef *def)
 	return use_server(object->servername);
 }
 
+void
+parse_message_id(Datum value, bool is_null, MessageId *id)
+{
+	if (is_null)
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("message id must not be null")));
+
+	/* The inbox stores positions as bigint, and no broker gives a negative one.
+	 */
+	if (!message_id_parse(bytes_of_varlena(value), id) ||
+		(int64) (id->position.ledger | id->position.entry) < 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid message id \"%s\"",
+					excerpt(TextDatumGetCString(value))),
+			 errhint("Pass the id column of pulsar.txn_receive() unchanged.")));
+}
+
+void
+lock_subscription_argument(FunctionCallInfo fcinfo, int n, SubscriptionDef *def)
+{
+	char *name = text_argument(fcinfo, n, "subscription");
+
+	if (!subscription_lock_by_name(name, def, check_subscription_owner))
+		raise_no_subscription(name);
+	(void) subscription_server(def);
+}
+
 Datum
 uuid_result(const pg_uuid_t *uuid)
 {

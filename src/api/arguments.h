@@ -10,6 +10,7 @@
 
 #include "fmgr.h"
 
+#include "store/message_id.h"
 #include "store/server.h"
 #include "store/subscription.h"
 
@@ -41,6 +42,12 @@ extern void raise_no_subscription(const char *name);
 
 /* Checks that the user may use both the subscription and its server. */
 extern const Server *subscription_server(const SubscriptionDef *def);
+
+/* The same for the subscription that an argument names, locked for changing. */
+extern void lock_subscription_argument(FunctionCallInfo fcinfo, int n,
+									   SubscriptionDef *def);
+
+extern void parse_message_id(Datum value, bool is_null, MessageId *id);
 
 /* A text cut short, if need be, for quoting in an error. */
 extern char *excerpt(const char *text);

@@ -89,25 +89,6 @@ pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static void
-parse_id(Datum value, bool is_null, MessageId *id)
-{
-	if (is_null)
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-						errmsg("message id must not be null")));
-
-	/* The inbox stores positions as bigint, and no broker gives a negative one.
-	 */
-	if (!message_id_parse(bytes_of_varlena(value), id) ||
-		(int64) (id->position.ledger | id->position.entry) < 0)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid message id \"%s\"",
-					excerpt(TextDatumGetCString(value))),
-			 errhint("Pass the id column of pulsar.txn_receive() unchanged.")));
-}
-
 static const Server *
 resolve_id(const MessageId *id, SubscriptionDef *def)
 {
@@ -156,7 +137,7 @@ acknowledge(const Datum *texts, const bool *nulls, int n_ids)
 	int first = 0;
 
 	for (int i = 0; i < n_ids; i++)
-		parse_id(texts[i], nulls[i], &ids[i]);
+		parse_message_id(texts[i], nulls[i], &ids[i]);
 	qsort(ids, n_ids, sizeof(MessageId), compare_ids);
 
 	for (int next = 1; next <= n_ids; next++)
@@ -209,12 +190,20 @@ pg_pulsar_txn_nack(PG_FUNCTION_ARGS)
 	int64 delay_us;
 
 	require_writable("txn_nack()");
-	parse_id(PG_GETARG_DATUM(0), PG_ARGISNULL(0), &id);
+	parse_message_id(PG_GETARG_DATUM(0), PG_ARGISNULL(0), &id);
 	delay_us = duration_argument(fcinfo, 1, "delay", DEFAULT_DELAY);
 
 	request = request_create(REQUEST_NACK, resolve_id(&id, &def), &def);
 	request->message = id;
 	request->delay_us = delay_us;
+	if (!PG_ARGISNULL(2))
+	{
+		char *reason = text_argument(fcinfo, 2, "reason");
+
+		memcpy(
+			request->reason, reason,
+			pg_mbcliplen(reason, strlen(reason), sizeof(request->reason) - 1));
+	}
 	txn_give_back(request);
 	PG_RETURN_VOID();
 }

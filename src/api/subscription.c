@@ -15,6 +15,7 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
+#include "store/dead_letters.h"
 #include "xact/call.h"
 #include "xact/callbacks.h"
 
@@ -75,14 +76,8 @@ read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("max_attempts must be at least 1, not %d",
 							   PG_GETARG_INT32(ARG_MAX_ATTEMPTS))));
-	if (!PG_ARGISNULL(ARG_MAX_ATTEMPTS))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("max_attempts is not supported"),
-			 errhint(
-				 "Check each message's attempt column, and acknowledge those that you give up on.")));
-
+	def->max_attempts =
+		PG_ARGISNULL(ARG_MAX_ATTEMPTS) ? 0 : PG_GETARG_INT32(ARG_MAX_ATTEMPTS);
 	def->retry_delay_ms = duration_argument(fcinfo, ARG_RETRY_DELAY,
 											"retry_delay", USECS_PER_SEC) /
 						  1000;
@@ -239,22 +234,21 @@ Datum
 pg_pulsar_seek(PG_FUNCTION_ARGS)
 {
 	SubscriptionDef def;
-	char *name;
+	pg_uuid_t old_id;
 
 	require_writable("seek()");
-	name = text_argument(fcinfo, 0, "subscription");
 	require_argument(fcinfo, 1, "since");
 	if (TIMESTAMP_IS_NOEND(PG_GETARG_TIMESTAMPTZ(1)))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("cannot seek to \"infinity\""),
 				 errhint("Use now() to skip all that has been published.")));
-	if (!subscription_lock_by_name(name, &def, check_subscription_owner))
-		raise_no_subscription(name);
-	(void) subscription_server(&def);
+	lock_subscription_argument(fcinfo, 0, &def);
 
-	subscription_delete(&def.id);
+	old_id = def.id;
 	uuid_generate_ordered(&def.id);
+	dead_letters_move(&old_id, &def.id);
+	subscription_delete(&old_id);
 	def.must_seek = true;
 	def.seek_to = PG_GETARG_TIMESTAMPTZ(1);
 	subscription_write(&def);

@@ -46,6 +46,10 @@ typedef struct Arrival
 	struct Arrival *next; /* for the owner's use */
 } Arrival;
 
+/* One that holds a copy of a message from elsewhere. */
+extern Arrival *arrival_from_message(const Message *message,
+									 Bytes schema_version);
+
 extern void arrival_free(Arrival *arrival);
 
 typedef struct ConsumerOptions

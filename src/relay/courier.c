@@ -35,6 +35,9 @@
 #define BUSY_CLAIMS_BEFORE_WAITING 3
 #define UNFINISHED_CHECK_MS 30000
 
+/* However busy one server is, the others and any signal get their turn. */
+#define MAX_EVENTS_PER_TURN 100
+
 typedef enum LoadStage
 {
 	LOAD_AT_GATE,
@@ -68,7 +71,7 @@ struct Courier
 	/* A bookmark that the history may be trimmed to, once it is old. */
 	Position trim_position;
 	XLogRecPtr trim_lsn;
-	TimestampTz trim_at;
+	TimestampTz trim_chosen_at;
 
 	TimestampTz check_unfinished_at;
 	int64 deliveries;
@@ -89,8 +92,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 							: server->epoch > 1;
 	uint64 seed;
 
-	if (!pg_strong_random(&seed, sizeof(seed)))
-		elog(ERROR, "could not generate random values");
+	random_bytes(&seed, sizeof(seed));
 	memcpy(self.installation, server->id.data, ID_SIZE);
 	machine_init(&courier->machine, &self,
 				 (Bookmark){stored.position, stored.stamp}, epoch_is_new, seed);
@@ -377,9 +379,10 @@ handle(Courier *courier, const Event *event)
 static void
 trim_history(Courier *courier)
 {
-	if (courier->trim_at != 0)
+	if (courier->trim_chosen_at != 0)
 	{
-		if (!turn_is_due(courier->trim_at))
+		if (!turn_is_due(courier->trim_chosen_at +
+						 SECS_TO_USECS(pulsar_history_retention_s)))
 			return;
 
 		/* No crash or failover may bring an earlier bookmark back. */
@@ -392,8 +395,8 @@ trim_history(Courier *courier)
 	}
 	courier->trim_position = courier->machine.bookmark.position;
 	courier->trim_lsn = XactLastCommitEnd;
-	courier->trim_at =
-		turn_time_plus_ms((int64) pulsar_history_retention_s * 1000);
+	courier->trim_chosen_at = turn_time;
+	turn_again();
 }
 
 static void
@@ -421,7 +424,7 @@ courier_advance(Courier *courier, bool may_run)
 	const Action *action;
 	Event event;
 
-	for (;;)
+	for (int n_events = 0; n_events < MAX_EVENTS_PER_TURN; n_events++)
 	{
 		while ((action = machine_next_action(machine)) != NULL)
 		{
@@ -437,6 +440,7 @@ courier_advance(Courier *courier, bool may_run)
 			return;
 		handle(courier, &event);
 	}
+	turn_again();
 }
 
 bool

@@ -298,6 +298,9 @@ may_go(Picker *picker, const TableScan *scan, JournalRow *row, bool any_doubts)
 	journal_get_topics(scan, row);
 	held = hold_on(picker, row, row->order_number);
 
+	/* Only a damaged row can be an obstacle and have no topic to hold it by. */
+	if (row->topics == NIL && find_obstacle(picker, row) != NULL)
+		return false;
 	if (held != NULL)
 		hold_topics(picker, row, held->obstacle);
 	return held == NULL && !(any_doubts && obstruct_if_in_doubt(picker, row));

@@ -51,6 +51,7 @@ typedef struct Request
 	/* REQUEST_NACK */
 	MessageId message;
 	int64 delay_us;
+	char reason[1024];
 } Request;
 
 #endif /* RELAY_REQUEST_H */

@@ -57,11 +57,18 @@ apply_claim(void *arg, const Claim *claim)
 		offer_reserve(offer, holder_for_claim(claim->xid));
 }
 
+void
+reservation_check_inbox(Entry *entry)
+{
+	if (tables_exist())
+		inbox_visit_entry(&entry->id, apply_claim, entry);
+}
+
 static void
 check_inbox(const Walk *walk, Entry *entry)
 {
-	if (entry->checked_in_walk != walk->number && tables_exist())
-		inbox_visit_entry(&entry->id, apply_claim, entry);
+	if (entry->checked_in_walk != walk->number)
+		reservation_check_inbox(entry);
 	entry->checked_in_walk = walk->number;
 }
 
@@ -84,6 +91,7 @@ give(Walk *walk, Offer *offer)
 	offer->delayed_until = turn_time + offer->lease_us;
 	offer->given_in_walk = walk->number;
 	offer->attempts++;
+	offer_set_reason(offer, NULL);
 
 	message_id_put(walk->response, &id);
 	buffer_put_u32(walk->response, offer->attempts);
@@ -173,7 +181,9 @@ give_undone_again(Walk *walk, const Stock *stock)
 		if (!wants_more(walk) || !offer->is_undone || !key_is_free(walk, offer))
 			continue;
 		check_inbox(walk, offer->entry);
-		if (offer->is_undone)
+		if (offer->is_undone && offer_is_exhausted(offer))
+			offer_make_available(offer);
+		else if (offer->is_undone)
 			give(walk, offer);
 	}
 }
@@ -200,12 +210,13 @@ reservation_hand_out(Stock *stock, Holder *holder, const Request *request,
 		if (!key_is_free(&walk, offer))
 			continue;
 		check_inbox(&walk, offer->entry);
-		if (offer->state == OFFER_AVAILABLE)
+		if (offer->state == OFFER_AVAILABLE && !offer_is_exhausted(offer))
 			give(&walk, offer);
 	}
 	dlist_delete(cursor);
 
-	if (walk.n_given == 0 && stock->n_available > 0 && !stock->is_jammed)
+	if (walk.n_given == 0 && stock->n_available > 0 &&
+		(!stock->is_jammed || stock->has_exhausted))
 		turn_again();
 	stock->is_jammed = walk.n_given == 0 && stock->n_available > 0;
 	return walk.n_given;
@@ -229,19 +240,19 @@ reservation_give_back(Stock *stock, const Holder *holder,
 					  const Request *request)
 {
 	Offer *offer = stock_find(stock, &request->message);
+	int64 delay_us = request->delay_us;
 
 	if (offer == NULL || !offer_is_open(offer) ||
 		(offer->state == OFFER_RESERVED &&
 		 !holders_are_same(offer->holder, holder)))
 		return;
 
+	if (delay_us == DEFAULT_DELAY)
+		delay_us =
+			default_delay_us(offer, request->subscription.retry_delay_ms);
 	offer->lease_us = 0;
-	offer_delay(offer,
-				turn_time +
-					(request->delay_us != DEFAULT_DELAY
-						 ? request->delay_us
-						 : default_delay_us(
-							   offer, request->subscription.retry_delay_ms)));
+	offer_set_reason(offer, request->reason[0] ? request->reason : NULL);
+	offer_delay(offer, turn_time + (offer_is_exhausted(offer) ? 0 : delay_us));
 	turn_again();
 }
 

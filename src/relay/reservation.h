@@ -21,6 +21,9 @@ extern int reservation_hand_out(Stock *stock, Holder *holder,
 extern void reservation_give_back(Stock *stock, const Holder *holder,
 								  const Request *request);
 
+/* Needs a transaction.  Close or reserve the offers that have been claimed. */
+extern void reservation_check_inbox(Entry *entry);
+
 /* For holders_sweep(). */
 extern void reservation_release(Holder *holder, uint32 committed_receives);
 

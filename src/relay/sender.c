@@ -97,9 +97,10 @@ refuse_unreadable(Sender *sender, const JournalRow *row)
 	failure_set(&failure, ERRCODE_DATA_CORRUPTED,
 				"the journal row of transaction %s cannot be read",
 				uuid_format(&row->id, id));
-	failure_set_detail(&failure,
-					   "It has format %d; this library reads format %d.",
-					   row->format, JOURNAL_FORMAT);
+	if (row->format != JOURNAL_FORMAT)
+		failure_set_detail(&failure,
+						   "It has format %d; this library reads format %d.",
+						   row->format, JOURNAL_FORMAT);
 	return refuse(sender, row, &failure);
 }
 

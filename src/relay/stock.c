@@ -88,6 +88,7 @@ offer_make_available(Offer *offer)
 
 	offer->state = OFFER_AVAILABLE;
 	offer->lease_us = 0;
+	stock->has_exhausted |= offer_is_exhausted(offer);
 	stock->last_returned = offer;
 	stock->n_available++;
 	stock->version++;
@@ -118,6 +119,16 @@ offer_delay(Offer *offer, TimestampTz until)
 }
 
 void
+offer_set_reason(Offer *offer, const char *reason)
+{
+	if (offer->reason != NULL)
+		pfree(offer->reason);
+	offer->reason =
+		reason ? MemoryContextStrdup(offer->entry->stock->memory, reason)
+			   : NULL;
+}
+
+void
 offer_close(Offer *offer, OfferState state)
 {
 	Entry *entry = offer->entry;
@@ -130,6 +141,7 @@ offer_close(Offer *offer, OfferState state)
 	if (!was_open)
 		return;
 
+	offer_set_reason(offer, NULL);
 	if (offer->key != NULL)
 	{
 		dlist_delete(&offer->in_key);

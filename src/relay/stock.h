@@ -45,6 +45,7 @@ typedef struct Offer
 	struct Entry *entry;
 	OfferState state;
 	int32 attempts;
+	char *reason;	 /* given with txn_nack, at the last attempt */
 	uint64 serial;	 /* in order of arrival */
 	dlist_node node; /* while open: in the list that its state implies */
 	KeyQueue *key;
@@ -99,6 +100,9 @@ typedef struct Stock
 	Offer *last_returned; /* to the available list */
 	uint64 n_arrived;
 
+	int32 max_attempts; /* or 0 */
+	bool has_exhausted; /* offers among the available ones */
+
 	int64 n_available;
 	int64 bytes;
 	int64 untouched_bytes;
@@ -132,6 +136,13 @@ offer_is_open(const Offer *offer)
 	return offer->state < OFFER_CLAIMED;
 }
 
+static inline bool
+offer_is_exhausted(const Offer *offer)
+{
+	return offer->entry->stock->max_attempts > 0 &&
+		   offer->attempts >= offer->entry->stock->max_attempts;
+}
+
 static inline MessageId
 offer_id(const Offer *offer)
 {
@@ -146,5 +157,7 @@ extern void offer_make_available(Offer *offer);
 extern void offer_reserve(Offer *offer, Holder *holder);
 extern void offer_delay(Offer *offer, TimestampTz until);
 extern void offer_close(Offer *offer, OfferState state);
+
+extern void offer_set_reason(Offer *offer, const char *reason); /* or NULL */
 
 #endif /* RELAY_STOCK_H */

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "relay/acks.h"
+#include "relay/dead_letters.h"
 #include "relay/intake.h"
 #include "relay/pruning.h"
 #include "relay/replies.h"
@@ -39,6 +40,7 @@ subscription_create(const SubscriptionDef *def)
 	subscription->memory = memory;
 	subscription->def = *def;
 	stock_init(&subscription->stock, memory);
+	subscription->stock.max_attempts = def->max_attempts;
 	return subscription;
 }
 
@@ -87,6 +89,10 @@ subscription_redefine(Subscription *subscription, const SubscriptionDef *def)
 	subscription->must_recheck_inbox |=
 		subscription_is_dropped(def) &&
 		!subscription_is_dropped(&subscription->def);
+	subscription->stock.has_exhausted |=
+		def->max_attempts != subscription->def.max_attempts;
+	subscription->stock.max_attempts = def->max_attempts;
+	subscription->redrive_at = 0;
 	subscription->def = *def;
 }
 
@@ -194,19 +200,25 @@ unsubscribe(Subscription *subscription)
 	return true;
 }
 
+bool
+subscription_try_lock(const Subscription *subscription,
+					  SubscriptionDef *current)
+{
+	if (turn_begin_xact() && tables_exist() &&
+		subscription_lock(&subscription->def, false) &&
+		subscription_by_id(&subscription->def.id, current))
+		return true;
+	(void) turn_time_plus_ms(LOCK_RETRY_MS);
+	return false;
+}
+
 static void
 seek(Subscription *subscription)
 {
 	SubscriptionDef def;
 
-	if (!do_chores(subscription) || !turn_begin_xact() || !tables_exist())
+	if (!do_chores(subscription) || !subscription_try_lock(subscription, &def))
 		return;
-	if (!subscription_lock(&subscription->def, false) ||
-		!subscription_by_id(&subscription->def.id, &def))
-	{
-		(void) turn_time_plus_ms(LOCK_RETRY_MS);
-		return;
-	}
 
 	def.must_seek = false;
 	subscription_write(&def);
@@ -243,6 +255,7 @@ subscription_advance(Subscription *subscription, Client *client)
 			   acks_are_outstanding(list_make1(subscription));
 
 	reservation_end_delays(&subscription->stock);
+	dead_letters_advance(subscription);
 	foreach(cell, subscription->feeds)
 		pruning_advance_feed(subscription, lfirst(cell));
 	return true;

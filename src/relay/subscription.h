@@ -29,6 +29,7 @@ typedef struct Subscription
 
 	double message_size; /* a guess, on the high side */
 	bool must_recheck_inbox;
+	TimestampTz redrive_at; /* when to look for redriven dead letters */
 	Failure rewound;
 	Failure unreadable; /* the last message that was */
 	int64 n_suppressed;
@@ -45,6 +46,10 @@ extern void subscription_redefine(Subscription *subscription,
 
 /* Returns false once a dropped one has nothing left to do. */
 extern bool subscription_advance(Subscription *subscription, Client *client);
+
+/* Begin a transaction in which no session changes it, and read it anew. */
+extern bool subscription_try_lock(const Subscription *subscription,
+								  SubscriptionDef *current);
 
 extern bool subscription_is_ready(const Subscription *subscription);
 

@@ -95,7 +95,7 @@ judge_collision(Relation inbox, const MessageId *id, ItemPointer mine)
 			result = is_own_claim(&scan) ? CLAIM_REPEATED : CLAIM_CONFLICT;
 	scan_end(&scan);
 
-	if (result == CLAIM_REPEATED)
+	if (result != CLAIM_MADE)
 		simple_heap_delete(inbox, mine);
 	return result;
 }

@@ -16,7 +16,7 @@ typedef enum ClaimResult
 {
 	CLAIM_MADE,
 	CLAIM_REPEATED, /* by this transaction */
-	CLAIM_CONFLICT	/* the caller must raise an error */
+	CLAIM_CONFLICT
 } ClaimResult;
 
 /* Never waits.  The caller must check the floor afterwards. */

@@ -51,6 +51,7 @@ static TableInfo tables[N_TABLES] = {
 							 "subscription_catalog_name_key"},
 	[TABLE_INBOX] = {"inbox", 6},
 	[TABLE_FLOORS] = {"inbox_floors", 4},
+	[TABLE_DEAD_LETTERS] = {"dead_letter_store", 9},
 };
 
 /* The OIDs are good while these two are equal. */

@@ -25,6 +25,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #include "ipc/order.h"
@@ -133,6 +134,7 @@ static void
 PreCommit_Pulsar(void)
 {
 	const TxnState *state = txn_state();
+	MemoryContext caller;
 
 	duties.journal_written = true;
 	if (state->phase != TXN_OPEN && state->phase != TXN_SEALED)
@@ -146,9 +148,12 @@ PreCommit_Pulsar(void)
 			 errmsg(
 				 "cannot commit a messaging transaction in a read-only transaction")));
 
+	/* A procedure commits in memory that lasts as long as the procedure. */
+	caller = MemoryContextSwitchTo(TopTransactionContext);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	write_journal(&state->id);
 	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
 }
 
 static void

@@ -1,0 +1,104 @@
+/*-------------------------------------------------------------------------
+ *
+ * dead_letters.c
+ *	  The view pulsar.dead_letters, and redrive.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+
+#include "api/arguments.h"
+#include "api/rows.h"
+#include "compat.h"
+#include "convert.h"
+#include "ipc/relays.h"
+#include "store/dead_letters.h"
+#include "xact/callbacks.h"
+
+static void
+add_letter(Rows *rows, const SubscriptionDef *def, const TableScan *scan,
+		   DeadLetter *letter, bool with_contents)
+{
+	char id[MESSAGE_ID_TEXT_SIZE];
+
+	row_begin(rows);
+	dead_letter_get_contents(scan, letter);
+	if (!with_contents)
+		letter->message = (Message){.event_time = letter->message.event_time};
+	message_id_format(&letter->id, id);
+
+	row_add_cstring(rows, def->name);
+	row_add_cstring(rows, id);
+	row_add_utf8(rows, bytes_from_string(def->topic));
+	row_add_utf8(rows, letter->message.key);
+	row_add_bytes(rows, letter->message.payload);
+	row_add_properties(rows, &letter->message);
+	row_add_utf8(rows, letter->message.ordering_key);
+	row_add_time(rows, letter->id.publish_time);
+	row_add_time(rows, letter->message.event_time);
+	row_add(rows, Int32GetDatum(letter->attempts), false);
+	row_add(rows, TimestampTzGetDatum(letter->failed_at), false);
+	row_add_cstring(rows, with_contents ? letter->error : NULL);
+	row_end(rows);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_list_dead_letters);
+Datum
+pg_pulsar_list_dead_letters(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	DeadLetter letter;
+	TableScan scan;
+	Rows rows;
+	bool is_owner;
+
+	rows_begin(&rows, fcinfo);
+	if (!subscription_by_id(PG_GETARG_UUID_P(0), &def) ||
+		subscription_is_dropped(&def))
+		return (Datum) 0;
+	is_owner = has_privs_of_role(GetUserId(), def.owner);
+	if (!is_owner && !has_privs_of_role(GetUserId(), ROLE_PG_MONITOR))
+		return (Datum) 0;
+
+	dead_letters_scan(&scan, AccessShareLock, &def.id);
+	while (scan_next(&scan))
+	{
+		dead_letter_get_header(&scan, &letter);
+		if (!letter.is_redriven)
+			add_letter(&rows, &def, &scan, &letter, is_owner);
+	}
+	scan_end(&scan);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_redrive);
+Datum
+pg_pulsar_redrive(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	MessageId wanted;
+	DeadLetter letter;
+	TableScan scan;
+	int64 n_redriven = 0;
+
+	require_writable("redrive()");
+	lock_subscription_argument(fcinfo, 0, &def);
+	if (!PG_ARGISNULL(1))
+		parse_message_id(PG_GETARG_DATUM(1), false, &wanted);
+
+	dead_letters_scan(&scan, RowExclusiveLock, &def.id);
+	while (scan_next(&scan))
+	{
+		dead_letter_get_header(&scan, &letter);
+		if (!letter.is_redriven &&
+			(PG_ARGISNULL(1) ||
+			 memcmp(&letter.id, &wanted, sizeof(MessageId)) == 0))
+			n_redriven += dead_letter_redrive(&scan, &letter);
+	}
+	scan_end(&scan);
+
+	xact_post_at_commit(NEWS_CATALOG);
+	PG_RETURN_INT64(n_redriven);
+}

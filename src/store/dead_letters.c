@@ -1,0 +1,157 @@
+/*-------------------------------------------------------------------------
+ *
+ * dead_letters.c
+ *	  Messages that have used up their attempts.
+ *
+ * A dead letter is stored in the transaction that claims its message, so to
+ * the inbox and the broker it is acknowledged.  To be offered again it
+ * therefore needs a new id: one at a position that no broker reaches, and so
+ * no floor does.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "convert.h"
+#include "store/dead_letters.h"
+#include "store/record.h"
+
+enum
+{
+	LETTER_SUBSCRIPTION,
+	LETTER_ID,
+	LETTER_FAILED_AT,
+	LETTER_ATTEMPTS,
+	LETTER_REDRIVEN,
+	LETTER_FORMAT,
+	LETTER_ERROR,
+	LETTER_SCHEMA_VERSION,
+	LETTER_RECORD
+};
+
+#define REDRIVEN_LEDGER PG_INT64_MAX
+
+static ByteBuffer scratch;
+
+void
+dead_letter_add(const DeadLetter *letter)
+{
+	ByteBuffer record = {0};
+	char id[MESSAGE_ID_TEXT_SIZE];
+	TableScan scan;
+
+	record_put(&record, 0, &letter->message);
+	message_id_format(&letter->id, id);
+
+	/* One that was redriven and has failed again still has its row. */
+	dead_letters_scan(&scan, RowExclusiveLock,
+					  (const pg_uuid_t *) letter->id.subscription);
+	scan_where(&scan, LETTER_ID, BTEqualStrategyNumber, F_TEXTEQ,
+			   CStringGetTextDatum(id));
+	scan_upsert(
+		&scan,
+		(Datum[]){
+			[LETTER_SUBSCRIPTION] = PointerGetDatum(letter->id.subscription),
+			[LETTER_ID] = CStringGetTextDatum(id),
+			[LETTER_FAILED_AT] = TimestampTzGetDatum(letter->failed_at),
+			[LETTER_ATTEMPTS] = Int32GetDatum(letter->attempts),
+			[LETTER_REDRIVEN] = BoolGetDatum(letter->is_redriven),
+			[LETTER_FORMAT] = Int16GetDatum(JOURNAL_FORMAT),
+			[LETTER_ERROR] = CStringGetTextDatum(letter->error),
+			[LETTER_SCHEMA_VERSION] =
+				varlena_from_bytes(letter->schema_version),
+			[LETTER_RECORD] = varlena_from_bytes(buffer_bytes(&record)),
+		},
+		NULL);
+	buffer_free(&record);
+}
+
+void
+dead_letters_scan(TableScan *scan, LOCKMODE mode, const pg_uuid_t *subscription)
+{
+	scan_prepare(scan, TABLE_DEAD_LETTERS, VIEW_LATEST, mode);
+	scan_where_uuid(scan, LETTER_SUBSCRIPTION, subscription);
+}
+
+static void
+raise_damaged(const TableScan *scan)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("dead letter \"%s\" cannot be read",
+						   TextDatumGetCString(scan->values[LETTER_ID]))));
+}
+
+void
+dead_letter_get_header(const TableScan *scan, DeadLetter *letter)
+{
+	if (!message_id_parse(bytes_of_varlena(scan->values[LETTER_ID]),
+						  &letter->id))
+		raise_damaged(scan);
+	letter->failed_at = DatumGetTimestampTz(scan->values[LETTER_FAILED_AT]);
+	letter->attempts = DatumGetInt32(scan->values[LETTER_ATTEMPTS]);
+	letter->is_redriven = DatumGetBool(scan->values[LETTER_REDRIVEN]);
+}
+
+void
+dead_letter_get_contents(const TableScan *scan, DeadLetter *letter)
+{
+	ByteReader record = {bytes_of_varlena(scan->values[LETTER_RECORD]),
+						 DatumGetInt16(scan->values[LETTER_FORMAT]) !=
+							 JOURNAL_FORMAT};
+	uint32 no_topic;
+
+	letter->error = TextDatumGetCString(scan->values[LETTER_ERROR]);
+	letter->schema_version =
+		bytes_of_varlena(scan->values[LETTER_SCHEMA_VERSION]);
+	if (!record_take(&record, &no_topic, &letter->message, &scratch))
+		raise_damaged(scan);
+}
+
+/* Replace the current row with one under the letter's id. */
+static bool
+rekey(TableScan *scan, const DeadLetter *letter)
+{
+	char id[MESSAGE_ID_TEXT_SIZE];
+
+	if (!scan_try_delete(scan))
+		return false;
+	message_id_format(&letter->id, id);
+	scan->values[LETTER_SUBSCRIPTION] =
+		PointerGetDatum(letter->id.subscription);
+	scan->values[LETTER_ID] = CStringGetTextDatum(id);
+	scan->values[LETTER_REDRIVEN] = BoolGetDatum(letter->is_redriven);
+	table_add_row(TABLE_DEAD_LETTERS, scan->values, NULL);
+	return true;
+}
+
+bool
+dead_letter_redrive(TableScan *scan, DeadLetter *letter)
+{
+	uint64 random;
+
+	random_bytes(&random, sizeof(random));
+	letter->id.position = (Position){REDRIVEN_LEDGER, random >> 1};
+	letter->id.partition = NOT_PARTITIONED;
+	letter->id.batch_index = 0;
+	letter->is_redriven = true;
+	return rekey(scan, letter);
+}
+
+/* One that was redriven stays so, and is offered again with the replay. */
+void
+dead_letters_move(const pg_uuid_t *from, const pg_uuid_t *to)
+{
+	TableScan scan;
+	DeadLetter letter;
+
+	dead_letters_scan(&scan, RowExclusiveLock, from);
+	while (scan_next(&scan))
+	{
+		dead_letter_get_header(&scan, &letter);
+		memcpy(letter.id.subscription, to->data, UUID_LEN);
+		(void) rekey(&scan, &letter);
+	}
+	scan_end(&scan);
+}

@@ -1,0 +1,104 @@
+"""Messages that use up max_attempts, and redriving them."""
+
+from rig.judge import Outgoing
+from rig.waiting import wait_until
+from topics import texts
+
+
+def dead_letters(sql, count):
+    def counted():
+        letters = sql.rows("SELECT * FROM pulsar.dead_letters ORDER BY payload")
+        return len(letters) == count and letters
+
+    return wait_until(counted, f"{count} dead letters")
+
+
+def fail(sql, source, count=1):
+    with sql.transaction(rollback=True):
+        return sql.receive(source.subscription, count)
+
+
+def test_one_bad_message_in_a_batch_becomes_one_dead_letter(db, sql, new_source):
+    source = new_source(max_attempts=3, retry_delay="0")
+    good = [Outgoing(b"%d" % number, key=f"key{number % 5}") for number in range(99)]
+    bad = Outgoing(b"bad", key="key0", properties={"a": "b"}, event_time_ms=1000)
+    source.topic.publish([*good[:50], bad, *good[50:]], batch_size=100)
+
+    applied, attempts = [], []
+    while len(applied) < len(good):
+        with sql.transaction():
+            (message,) = sql.receive(source.subscription)
+            if message.payload == b"bad":
+                attempts.append(message.attempt)
+                sql.call("txn_nack", message.id, reason=f"failure {message.attempt}")
+            else:
+                applied.append(message.payload)
+                sql.ack(message)
+
+    assert attempts == [1, 2, 3]
+    assert sorted(applied) == sorted(message.payload for message in good)
+    db.restart_relay()
+    assert source.remaining(sql) == []
+    (letter,) = dead_letters(sql, 1)
+    assert (letter.payload, letter.key, letter.properties) == (b"bad", "key0", {"a": "b"})
+    assert (letter.attempts, letter.error, letter.event_time.timestamp()) == (3, "failure 3", 1)
+
+
+def test_success_at_the_last_attempt_makes_no_dead_letter(sql, new_source):
+    source = new_source(max_attempts=1)
+    source.topic.publish(["a", "b"])
+    assert source.remaining(sql) == ["a", "b"]
+    assert sql.rows("TABLE pulsar.dead_letters") == []
+
+
+def test_a_savepoints_rollback_counts_as_an_attempt(sql, new_source):
+    source = new_source(max_attempts=2)
+    source.topic.publish([Outgoing(b"bad", key="k"), Outgoing(b"good", key="k")])
+    with sql.transaction():
+        assert [texts(fail(sql, source)) for _ in range(2)] == [["bad"], ["bad"]]
+        assert texts(sql.receive(source.subscription)) == ["good"]
+
+
+def test_a_redriven_letter_is_applied_once(db, sql, new_source):
+    source = new_source(partitions=2, max_attempts=1)
+    large = "b" + "".join(f"{number:x}" for number in range(100_000))
+    source.topic.publish(["a", large, "c"])
+    fail(sql, source, 3)
+    first, _, _ = dead_letters(sql, 3)
+
+    assert sql.call("redrive", source.subscription, first.id) == 1
+    assert texts(fail(sql, source)) == ["a"]
+    dead_letters(sql, 3)
+
+    assert sql.call("redrive", source.subscription) == 3
+    db.restart_relay()
+    with sql.transaction():
+        redriven = sql.receive(source.subscription, 3)
+        sql.ack(*redriven)
+    assert sorted(texts(redriven)) == ["a", large, "c"]
+
+    db.restart_relay()
+    assert source.remaining(sql) == []
+    wait_until(lambda: not sql.rows("TABLE pulsar.dead_letter_store"), "their rows to go")
+
+
+def test_dead_letters_outlast_a_seek(sql, new_source):
+    source = new_source(max_attempts=1)
+    source.topic.publish(["a"])
+    fail(sql, source)
+    dead_letters(sql, 1)
+    sql.call("seek", source.subscription, sql.value("SELECT now() + interval '1s'"))
+    assert sql.call("redrive", source.subscription) == 1
+    assert texts(sql.receive(source.subscription)) == ["a"]
+
+
+def test_only_owners_see_the_contents(db, sql, new_source):
+    source = new_source(max_attempts=1)
+    source.topic.publish([Outgoing(b"secret", key="k", properties={"a": "b"})])
+    fail(sql, source)
+    dead_letters(sql, 1)
+    query = "SELECT attempts, key, payload, properties, error FROM pulsar.dead_letters"
+    sql.execute("SET ROLE pg_monitor")
+    assert sql.rows(query) == [(1, None, None, {}, None)]
+    sql.execute("SET ROLE pg_signal_backend")
+    assert sql.rows(query) == []
