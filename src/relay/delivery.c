@@ -9,15 +9,15 @@
  *
  * 1. Open the producers.  This is where a topic refuses; a coordinator would
  *    register a missing or terminated one without a word, and then never
- *finish.
+ *    finish.
  *
  * 2. NEW_TXN.
  *
  * 3. Register the partitions, and write a plain "intent" that names them and
- *the transaction.  Nothing is sent before the registration is confirmed, since
- *a send that the coordinator does not know of blocks its topic for good.  And
- *    nothing is sent before the intent is stored, so that recovery can find and
- *    abort whatever might hold up a topic's readers.
+ *    the transaction.  Nothing is sent before the registration is confirmed,
+ *    since a send that the coordinator does not know of blocks its topic for
+ *    good.  And nothing is sent before the intent is stored, so that recovery
+ *    can find and abort whatever might hold up a topic's readers.
  *
  * 4. Send the messages and acknowledgements, and a "witness" that lists the
  *    database transactions carried.  It is part of the Pulsar transaction, and
@@ -43,6 +43,7 @@ static void
 begin_transaction(Machine *machine)
 {
 	machine->phase = PHASE_BEGINNING;
+	machine->heartbeat_is_due = false;
 	machine->stamp = machine_random(machine) | 1;
 	machine_act(machine, ACTION_NEW_TXN)->marker.ttl_ms = machine->ttl_ms;
 
@@ -98,8 +99,11 @@ write_marker(Machine *machine, MarkerKind kind, const ByteBuffer *items)
 	if (machine->has_load)
 		marker->items = buffer_bytes(items);
 
-	/* Until it has recovered, the bookmark may be from a topic that is gone. */
-	if (!machine->recovering)
+	/*
+	 * Until it has recovered, the bookmark may be from a topic that is gone, so
+	 * an intent vouches for nothing.  A witness only tells that there was one.
+	 */
+	if (!machine->recovering || kind == MARKER_WITNESS)
 		marker->closed_before = machine->bookmark.position;
 }
 
@@ -172,10 +176,13 @@ delivery_handle(Machine *machine, const Event *event)
 		if (!awaits_several || --machine->n_awaited == 0)
 			take_next_step(machine, event);
 	}
+	else if (event->kind == EVENT_REFUSED && machine->heartbeat_is_due)
+		delivery_begin_empty(machine);
 	else if (event->kind == EVENT_REFUSED)
-		machine_rest(machine);
+		machine->phase =
+			PHASE_IDLE; /* retries must not put the heartbeat off */
 	else if (event->kind == EVENT_TIMER && machine->phase == PHASE_OPENING)
-		return; /* a heartbeat was due, and this delivery will do for one */
+		machine->heartbeat_is_due = true; /* this delivery may do for one */
 	else
 	{
 		if (event->kind == EVENT_TIMER && machine->overruns < MAX_OVERRUNS)

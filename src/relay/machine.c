@@ -4,9 +4,9 @@
  *	  The state machine's frame: dispatching events, failing and resting.
  *
  * There is one way to handle any mishap, expected or not: drop every
- *connection, wait a little, and recover.  Recovery has to be right after a
- *crash anyway, so nothing else needs to reason about what the broker may have
- *done.
+ * connection, wait a little, and recover.  Recovery has to be right after a
+ * crash anyway, so nothing else needs to reason about what the broker may have
+ * done.
  *
  *-------------------------------------------------------------------------
  */

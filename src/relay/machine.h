@@ -135,6 +135,7 @@ typedef struct Machine
 
 	Phase phase;
 	int failures; /* since the last delivery */
+	bool heartbeat_is_due;
 
 	/* The Pulsar transaction under way. */
 	uint64_t stamp;
@@ -154,6 +155,7 @@ typedef struct Machine
 	/* The recovery under way. */
 	bool recovering;
 	bool expects_bookmark;
+	bool expects_first_witness; /* for want of a bookmark */
 	bool found_gap;
 	bool sentinel_was_read;
 	uint64_t round;

@@ -84,9 +84,15 @@ marker_parse(Bytes bytes, Marker *marker)
 }
 
 bool
+writers_share_installation(const Writer *a, const Writer *b)
+{
+	return memcmp(a->installation, b->installation, ID_SIZE) == 0;
+}
+
+bool
 writer_supersedes(const Writer *writer, const Writer *self)
 {
-	if (memcmp(writer->installation, self->installation, ID_SIZE) != 0)
+	if (!writers_share_installation(writer, self))
 		return false;
 	if (writer->epoch != self->epoch)
 		return writer->epoch > self->epoch;

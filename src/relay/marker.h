@@ -35,7 +35,10 @@ typedef struct Marker
 	TxnId txn;
 	uint64_t ttl_ms;
 
-	/* Every intent before this position names a transaction that has ended. */
+	/*
+	 * The writer's bookmark, or zeroes if it had none.  Every intent before it
+	 * names a transaction that has ended.
+	 */
 	Position closed_before;
 
 	/* An intent's partitions, each ending in NUL; or a witness's ids. */
@@ -51,6 +54,8 @@ typedef enum MarkerParse
 
 extern void marker_put(ByteBuffer *buffer, const Marker *marker);
 extern MarkerParse marker_parse(Bytes bytes, Marker *marker);
+
+extern bool writers_share_installation(const Writer *a, const Writer *b);
 
 /* Whether "writer" has taken the place of "self". */
 extern bool writer_supersedes(const Writer *writer, const Writer *self);

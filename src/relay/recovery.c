@@ -9,26 +9,30 @@
  *    relay can write a witness, and so none can begin to commit.
  *
  * 3. Commit a "sentinel", an empty delivery.  It has to be a transaction: a
- *plain message can overtake a transactional one that is still on its way.
+ *    plain message can overtake a transactional one that is still on its way.
  *
  * 4. Read from the bookmark up to the sentinel.  The ids that a witness lists
- *are delivered.  Whatever remains in the journal afterwards is not, and will be
- *    delivered in the ordinary way.
+ *    are delivered.  Whatever remains in the journal afterwards is not, and
+ *    will be delivered in the ordinary way.
  *
  * 5. An intent without a witness is an "orphan".  Its transaction may be open,
  *    blocking both our reading and its topics' consumers, so abort it.  But
- *first reopen its producers under their old name: the broker grants that only
- *once the old connection is gone, and with it any send that could still arrive.
+ *    first reopen its producers under their old name: the broker grants that
+ *    only once the old connection is gone, and with it any send that could
+ *    still arrive.
  *
  * 6. If an orphan's abort is not confirmed, it may have committed with a
- *witness that was stored after our sentinel.  Go round again with a new
- *sentinel, which must come after that.
+ *    witness that was stored after our sentinel.  Go round again with a new
+ *    sentinel, which must come after that.
  *
  * 7. Store the sentinel as the bookmark.  No transaction that an intent before
- *it names can still commit.
+ *    it names can still commit.
  *
  * Reading starts at the bookmark's own witness, and so notices if history is
  * missing.  Then whatever may have been delivered in the gap is put in doubt.
+ * Without a bookmark, as in a copy dumped before the first recovery, it has to
+ * start at a witness whose writer had none either.  So the driver must make the
+ * first bookmark durable before it passes a load.
  *
  * Reading also starts before step 2.  A relay that has been replaced may never
  * get the producer, and learns of its fate only from its successor's markers.
@@ -86,6 +90,7 @@ recovery_begin(Machine *machine)
 	machine->phase = PHASE_CONNECTING;
 	machine->recovering = true;
 	machine->found_gap = false;
+	machine->expects_first_witness = machine->bookmark.stamp == 0;
 	machine->stamp = 0;
 	machine_act(machine, ACTION_CONNECT);
 }
@@ -98,9 +103,12 @@ read_from(Machine *machine, Bookmark bookmark)
 	machine_act(machine, ACTION_READ)->bookmark = bookmark;
 }
 
-/* On a rebuilt broker, what we need may even lie before the old position. */
+/*
+ * On a rebuilt broker, what we need may even lie before the old position.  The
+ * gap stands unless the bookmark turns up after all.
+ */
 static void
-found_gap(Machine *machine)
+suspect_gap(Machine *machine)
 {
 	machine->found_gap = true;
 	read_from(machine, (Bookmark){{0, 0}, 0});
@@ -129,6 +137,12 @@ finish(Machine *machine)
 	machine->has_recovered = true;
 	machine->commit_was_sent = false;
 	machine->fence = false;
+
+	/*
+	 * Should a load open its producers and then be refused, they would keep a
+	 * successor from the orphans that only our next intent declares closed.
+	 */
+	machine->heartbeat_is_due = true;
 	recovery_forget(machine);
 	machine_rest(machine);
 }
@@ -180,7 +194,7 @@ recovery_sentinel_committed(Machine *machine)
 	if (machine->expects_bookmark &&
 		position_compare(machine->witness_position,
 						 machine->bookmark.position) <= 0)
-		found_gap(machine);
+		suspect_gap(machine);
 	proceed(machine);
 }
 
@@ -206,11 +220,39 @@ read_intent(Machine *machine, const Marker *intent, Position position)
 		memcpy(orphan + 1, intent->items.data, intent->items.len);
 }
 
+/*
+ * Whether an installation's history can begin with this witness.  The first
+ * sentinel of a copy or a standby may be all that is left of a longer one.
+ */
+static bool
+begins_history(const Machine *machine, const Marker *witness)
+{
+	const Writer *writer = &witness->writer;
+	bool is_original = writer->epoch == 1 && writer->timeline == 1;
+
+	return position_compare(witness->closed_before, (Position){0, 0}) == 0 &&
+		   (is_original || writer->epoch == machine->self.epoch);
+}
+
+static void
+look_for_start(Machine *machine, const Marker *witness)
+{
+	if (machine->expects_first_witness &&
+		writers_share_installation(&witness->writer, &machine->self))
+	{
+		machine->expects_first_witness = false;
+		machine->found_gap = !begins_history(machine, witness);
+	}
+	else if (witness->stamp == machine->bookmark.stamp)
+		machine->found_gap = false;
+}
+
 static void
 read_witness(Machine *machine, const Marker *witness)
 {
 	Orphan **link = find_orphan(machine, witness->stamp);
 
+	look_for_start(machine, witness);
 	if (*link != NULL)
 		remove_orphan(link);
 	if (witness->stamp == machine->stamp)
@@ -237,7 +279,7 @@ recovery_read_marker(Machine *machine, const Event *event)
 
 	if (machine->expects_bookmark && (marker->kind != MARKER_WITNESS ||
 									  marker->stamp != machine->bookmark.stamp))
-		found_gap(machine);
+		suspect_gap(machine);
 	else if (marker->kind == MARKER_INTENT)
 		read_intent(machine, marker, event->position);
 	else if (marker->kind == MARKER_WITNESS)
@@ -287,6 +329,22 @@ handle_aborting(Machine *machine, Orphan **link, const Event *event)
 		give_up_on(machine, *link);
 }
 
+/*
+ * If not even the bookmark has come, a rebuilt broker may have an open
+ * transaction before that position, whose intent we cannot see from here.
+ */
+static void
+handle_overdue_marker(Machine *machine)
+{
+	if (machine->expects_bookmark)
+	{
+		suspect_gap(machine);
+		proceed(machine);
+	}
+	else
+		machine_fail(machine);
+}
+
 static void
 claim_witness(Machine *machine)
 {
@@ -314,7 +372,7 @@ recovery_handle(Machine *machine, const Event *event)
 			claim_witness(machine);
 	}
 	else if (machine->phase == PHASE_READING)
-		machine_fail(machine); /* the next marker is overdue */
+		handle_overdue_marker(machine);
 	else if (*link == NULL)
 		proceed(machine); /* its witness has been read meanwhile */
 	else if (machine->phase == PHASE_REOPENING)
