@@ -1,18 +1,21 @@
 # Programs that run the code which needs no PostgreSQL, under the sanitizers.
 
-STANDALONE_SOURCES = $(wildcard src/wire/*.c src/client/*.c) $(PROTOCOL).c
-STANDALONE_CFLAGS = -g -O1 -Wall -Wextra -Wno-unused-parameter $(COPT) -D_GNU_SOURCE \
-	-fsanitize=address,undefined -fno-sanitize-recover=all $(PG_CPPFLAGS) -Itest
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
+STANDALONE_SOURCES = $(wildcard src/wire/*.c src/client/*.c) $(PROTOCOL).c \
+	$(addprefix src/relay/,machine.c delivery.c recovery.c marker.c) \
+	$(addprefix src/store/,record.c message_id.c)
+STANDALONE_CFLAGS = -g -O1 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
+	$(COPT) -D_GNU_SOURCE $(SANITIZERS) $(PG_CPPFLAGS) -Itest
+
+build/sanitized/%.o: %.c | $(PROTOCOL).h
+	@mkdir -p $(@D)
+	$(CC) $(STANDALONE_CFLAGS) -MMD -MP -c -o $@ $<
 
 UNIT_TESTS = $(wildcard test/unit/test_*.c)
 UNIT_SUPPORT = $(filter-out $(UNIT_TESTS),$(wildcard test/unit/*.c))
 UNIT_OBJS = $(patsubst %.c,build/sanitized/%.o,$(STANDALONE_SOURCES) $(UNIT_SUPPORT))
 
 unit: $(patsubst test/unit/%.c,build/unit/%,$(UNIT_TESTS))
-
-build/sanitized/%.o: %.c | $(PROTOCOL).h
-	@mkdir -p $(@D)
-	$(CC) $(STANDALONE_CFLAGS) -MMD -MP -c -o $@ $<
 
 build/sanitized/libunit.a: $(UNIT_OBJS)
 	rm -f $@ && $(AR) rcs $@ $^
@@ -21,6 +24,29 @@ build/unit/%: build/sanitized/test/unit/%.o build/sanitized/libunit.a
 	@mkdir -p $(@D)
 	$(CC) $(STANDALONE_CFLAGS) -o $@ $^ $(LIBRARY_LIBS) -lcmocka
 
--include $(wildcard build/sanitized/*/*/*.d)
+simulation: build/simulation
 
-.PHONY: unit
+build/simulation: $(patsubst %.c,build/sanitized/%.o,$(wildcard test/simulation/*.c)) \
+		build/sanitized/libunit.a
+	$(CC) $(STANDALONE_CFLAGS) -o $@ $^
+
+# libFuzzer comes with clang, which has to compile all that it is to explore.
+CLANG_FOR_FUZZING ?= clang
+FUZZ_TARGETS = $(wildcard test/fuzz/fuzz_*.c)
+FUZZ_SUPPORT = $(filter-out $(FUZZ_TARGETS),$(wildcard test/fuzz/*.c)) test/unit/crc32c.c
+FUZZ_OBJS = $(patsubst %.c,build/fuzzable/%.o, \
+	$(filter-out src/client/%,$(STANDALONE_SOURCES)) src/client/arrival.c $(FUZZ_SUPPORT))
+
+fuzz: $(patsubst test/fuzz/%.c,build/fuzz/%,$(FUZZ_TARGETS))
+
+build/fuzzable/%.o: %.c | $(PROTOCOL).h
+	@mkdir -p $(@D)
+	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
+build/fuzz/%: build/fuzzable/test/fuzz/%.o $(FUZZ_OBJS)
+	@mkdir -p $(@D)
+	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS)
+
+-include $(wildcard build/sanitized/*/*/*.d build/fuzzable/*/*/*.d)
+
+.PHONY: unit simulation fuzz

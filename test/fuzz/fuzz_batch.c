@@ -1,0 +1,99 @@
+/*-------------------------------------------------------------------------
+ *
+ * fuzz_batch.c
+ *	  An entry as any producer may have written it: inflated, then split.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "client/arrival.h"
+#include "fuzz/target.h"
+#include "wire/batch.h"
+#include "wire/compression.h"
+
+#define MAX_SIZE 65536
+
+static void
+check_member(Message message)
+{
+	ByteBuffer batch = {0};
+	Arena arena = {0};
+	ByteReader reader;
+	Message again;
+	bool compacted_out;
+
+	message.deliver_at = 0; /* only a lone message has one */
+	batch_put(&batch, &message, UINT64_MAX, &arena);
+	require(batch.len <= batch_member_size(&message));
+	reader = (ByteReader){buffer_bytes(&batch)};
+	require(batch_take(&reader, &arena, SIZE_MAX, &again, &compacted_out));
+	require(reader.rest.len == 0 && !compacted_out);
+	require_same_message(&message, &again);
+	buffer_free(&batch);
+	arena_free(&arena);
+}
+
+void
+fuzz(Bytes input)
+{
+	int64_t ack_set[] = {0x5555555555555555};
+	Pb__Message delivery = PB__MESSAGE__INIT;
+	Arena arena = {0};
+	Entry entry;
+	const char *fault = frame_open_entry(input, &arena, &entry);
+	Arrival *arrival = arrival_create((Position){1, 1}, &arena);
+	size_t size = 0;
+
+	delivery.ack_set = ack_set;
+	delivery.n_ack_set = input.len % 2;
+	arrival->fault = fault;
+	arrival_read(arrival, &delivery, &entry, MAX_SIZE);
+
+	require((arrival->fault == NULL) == (arrival->n_messages > 0));
+	for (uint32_t i = 0; i < arrival->n_messages; i++)
+	{
+		check_member(arrival->messages[i]);
+		size += arrival->messages[i].payload.len;
+	}
+	require(size <= MAX_SIZE);
+	arrival_free(arrival);
+}
+
+static void
+sow_entry(Pb__Metadata metadata, Bytes payload)
+{
+	ByteBuffer compressed = {0};
+	ByteBuffer seed = {0};
+
+	PROTO_SET(&metadata, uncompressed_size, payload.len);
+	for (int codec = COMPRESSION_NONE; codec <= COMPRESSION_SNAPPY; codec++)
+	{
+		(void) compression_deflate(codec, payload, &compressed);
+		PROTO_SET(&metadata, compression, codec);
+		proto_put(&seed, &metadata.base);
+		if (codec == COMPRESSION_NONE)
+			buffer_put(&seed, payload.data, payload.len);
+		else
+			buffer_put(&seed, compressed.data, compressed.len);
+		sow(&seed);
+	}
+	buffer_free(&compressed);
+}
+
+void
+make_seeds(void)
+{
+	Pb__Metadata lone = PB__METADATA__INIT;
+	Pb__Metadata batched = PB__METADATA__INIT;
+	ByteBuffer batch = {0};
+	Arena arena = {0};
+
+	PROTO_DESCRIBE(&lone, &sample_messages[2], &arena);
+	sow_entry(lone, sample_messages[0].payload);
+
+	for (int i = 0; i < N_SAMPLE_MESSAGES; i++)
+		batch_put(&batch, &sample_messages[i], i, &arena);
+	PROTO_SET(&batched, batch_size, N_SAMPLE_MESSAGES);
+	sow_entry(batched, buffer_bytes(&batch));
+	buffer_free(&batch);
+	arena_free(&arena);
+}

@@ -1,0 +1,88 @@
+/*-------------------------------------------------------------------------
+ *
+ * broker.h
+ *	  A model of a Pulsar cluster: broker.c, coordinator.c and topic.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_BROKER_H
+#define SIMULATION_BROKER_H
+
+#include "simulation/network.h"
+
+typedef enum TxnState
+{
+	TXN_UNSEEN,
+	TXN_OPEN,
+	TXN_COMMITTED,
+	TXN_ABORTED
+} TxnState;
+
+typedef struct Txn
+{
+	TxnId id;
+	uint64_t expires_at;
+	TxnState state;		 /* as its coordinator has decided */
+	uint64_t unmarked;	 /* registered topics that have not stored the end */
+	bool is_forgotten;	 /* by its coordinator */
+	const Frame *ending; /* the request to answer when it is finished */
+	TxnState in_buffer[N_TOPICS]; /* as each topic believes */
+} Txn;
+
+typedef struct Entry
+{
+	Txn *txn; /* NULL for a plain message */
+	bool came_after_abort;
+	Position position;
+	int row;
+	Bytes marker;
+} Entry;
+
+/* broker.c */
+extern void broker_reset(void);
+extern int broker_node_of_topic(int topic);
+extern int broker_node_of_coordinator(int coordinator);
+extern bool broker_is_up(int node);
+extern void broker_receive(const Frame *frame);
+extern void broker_forget_connection(const Connection *connection);
+extern void broker_restart_any(uint64_t downtime_ms);
+extern void broker_rebuild(void);
+
+/* coordinator.c */
+extern void coordinator_reset(void);
+extern void coordinator_receive(const Frame *frame);
+extern void coordinator_unload(int coordinator);
+extern void coordinator_wipe(void);
+extern void coordinator_note_marked(Txn *txn, int topic);
+
+/* These know of forgotten transactions too.  Serials start at 1. */
+extern uint64_t coordinator_last_serial(void);
+extern Txn *coordinator_txn(uint64_t serial);
+
+/* Every transaction of this coordinator up to that serial is finished. */
+extern uint64_t coordinator_low_water_mark(int coordinator);
+
+/* topic.c */
+extern void topic_reset(void);
+extern void topic_receive(const Frame *frame);
+extern void topic_forget_connection(const Connection *connection);
+extern void topic_mark_end(int topic, Txn *txn);
+extern void topic_unload(int topic);
+extern void topic_terminate(int topic);
+extern void topic_wipe(int topic);
+extern void topic_add_foreign_message(void);
+
+/* Drop the witness topic's entries before this one. */
+extern void topic_trim_history(size_t first_kept);
+
+extern bool topic_is_terminated(int topic);
+extern bool topic_ever_had_producer(int topic);
+extern bool topic_is_blocked(int topic);
+
+/* All that was ever stored; the broker still has those from "first_kept". */
+extern const Entry *topic_entries(int topic, size_t *first_kept, size_t *count);
+
+/* Whether the slowest of subscriptions gets it, once nothing blocks it. */
+extern bool entry_is_visible(const Entry *entry, int topic);
+
+#endif /* SIMULATION_BROKER_H */

@@ -1,0 +1,114 @@
+/*-------------------------------------------------------------------------
+ *
+ * client.c
+ *	  A relay's connections, and the requests that await replies on them.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "simulation/client.h"
+#include "simulation/broker.h"
+
+typedef struct Request
+{
+	struct Request *next;
+	Client *client;
+	Frame frame;
+	ReplyHandler on_reply; /* NULL once it has been called */
+} Request;
+
+struct Client
+{
+	NoticeHandler on_notice;
+	void *owner;
+	bool is_destroyed;
+	Connection *connections[MAX_NODES];
+	Request *requests;
+};
+
+Client *
+client_create(NoticeHandler on_notice, void *owner)
+{
+	Client *client = world_alloc0(sizeof(Client));
+
+	*client = (Client){on_notice, owner};
+	return client;
+}
+
+void
+client_destroy(Client *client)
+{
+	client->is_destroyed = true;
+	for (int node = 0; node < MAX_NODES; node++)
+	{
+		if (client->connections[node] != NULL)
+			network_hang_up(client->connections[node]);
+	}
+}
+
+static void
+conclude(Request *request, const Frame *reply)
+{
+	ReplyHandler on_reply = request->on_reply;
+
+	request->on_reply = NULL;
+	if (on_reply != NULL && !request->client->is_destroyed)
+		on_reply(request->client->owner, &request->frame, reply);
+}
+
+static void
+time_out(void *request)
+{
+	conclude(request, &(Frame){.result = RESULT_TIMED_OUT});
+}
+
+void
+client_send(Client *client, Frame frame, ReplyHandler on_reply)
+{
+	int node = frame.kind <= FRAME_ABORT
+				   ? broker_node_of_coordinator(frame.txn.coordinator)
+				   : broker_node_of_topic(frame.topic);
+
+	if (client->connections[node] == NULL)
+		client->connections[node] = network_connect(client, node);
+	frame.connection = client->connections[node];
+	frame.request = NULL;
+	if (on_reply != NULL)
+	{
+		frame.request = world_alloc0(sizeof(Request));
+		*frame.request = (Request){client->requests, client, frame, on_reply};
+		client->requests = frame.request;
+		world_after(PATIENCE_MS, time_out, frame.request);
+	}
+	network_send(frame.connection, TO_BROKER, frame);
+}
+
+void
+client_receive(const Frame *frame)
+{
+	Client *client = frame->connection->client;
+
+	if (frame->kind != FRAME_REPLY)
+		client->on_notice(client->owner, frame);
+	else if (frame->request != NULL)
+		conclude(frame->request, frame);
+}
+
+void
+client_lose_connection(const Connection *connection)
+{
+	Client *client = connection->client;
+
+	client->connections[connection->node] = NULL;
+	for (int topic = 0; topic < N_TOPICS; topic++)
+	{
+		if (broker_node_of_topic(topic) == connection->node)
+			client->on_notice(
+				client->owner,
+				&(Frame){.kind = FRAME_TOPIC_CLOSED, .topic = topic});
+	}
+	for (Request *request = client->requests; request; request = request->next)
+	{
+		if (request->frame.connection == connection)
+			conclude(request, &(Frame){.result = RESULT_DISCONNECTED});
+	}
+}

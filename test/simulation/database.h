@@ -1,0 +1,60 @@
+/*-------------------------------------------------------------------------
+ *
+ * database.h
+ *	  A model of the databases: a journal, and what a relay settles in it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_DATABASE_H
+#define SIMULATION_DATABASE_H
+
+#include "relay/machine.h"
+#include "simulation/network.h"
+
+/* A set of journal rows, a bit for each; they are numbered in commit order. */
+typedef uint64_t RowSet;
+
+#define MAX_ROWS 64
+
+/* The sum of a database's settlements, up to some point. */
+typedef struct Settled
+{
+	const struct Settled *before;
+	RowSet delivered;
+	RowSet in_doubt;
+	Bookmark bookmark;
+	uint64_t epoch; /* of the relay that stored the bookmark */
+	bool is_superseded;
+} Settled;
+
+typedef struct Database
+{
+	Writer writer;
+	RowSet committed; /* all of them durable */
+	const Settled *settled;
+	const Settled *durable; /* a crash may take back what came later */
+} Database;
+
+extern void database_reset(void);
+extern Database database_create(void);
+
+/* Each row sends one message to each of its topics. */
+extern void database_commit_row(Database *database);
+extern uint64_t row_topics(int row);
+extern uint64_t rows_topics(RowSet rows);
+extern Bytes rows_to_ids(RowSet rows);
+extern RowSet rows_from_ids(Bytes ids);
+
+/* Leaves out the rows that a refusal holds back, and those behind them. */
+extern RowSet database_deliverable(const Database *database,
+								   uint64_t refusing_topics);
+
+/* Begin a settlement, for the caller to fill in. */
+extern Settled *database_settle(Database *database);
+extern void database_flush(Database *database);
+extern void database_crash(Database *database);
+
+extern Database database_promote_standby(const Database *primary);
+extern Database database_take_over(const Database *dump);
+
+#endif /* SIMULATION_DATABASE_H */

@@ -1,0 +1,443 @@
+/*-------------------------------------------------------------------------
+ *
+ * dispatch.c
+ *	  Carrying out the state machine's actions on the model broker.
+ *
+ * Replies become events as they do in the extension's dispatch.c and
+ * witness.c.  A partition's name here is one letter.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <stdlib.h>
+
+#include "simulation/plants.h"
+
+#define NAME_SIZE 2
+
+typedef struct Crawl
+{
+	Process *process;
+	Client *client;
+} Crawl;
+
+static void
+post(Process *process, Event event)
+{
+	relay_post(process, &process->dispatch.mailbox, event);
+}
+
+/* Returns true if the reply is good; otherwise it posts the failure. */
+static bool
+agreed(void *process, const Frame *reply)
+{
+	if (reply->result != RESULT_OK)
+		post(process, (Event){.kind = EVENT_FAILED});
+	return reply->result == RESULT_OK;
+}
+
+static void
+on_notice(void *owner, const Frame *notice)
+{
+	Process *process = owner;
+	Dispatch *dispatch = &process->dispatch;
+	Event event = {.kind = EVENT_MARKER, .position = notice->position};
+
+	if (notice->kind == FRAME_TOPIC_CLOSED)
+	{
+		dispatch->open_topics &= ~BIT(notice->topic);
+		if (notice->topic == WITNESS_TOPIC)
+			post(process, (Event){.kind = EVENT_FAILED});
+	}
+	else if (dispatch->is_reading && notice->reader == dispatch->reader)
+	{
+		if (marker_parse(notice->marker, &event.marker) == MARKER_UNREADABLE)
+			event.kind = EVENT_FAILED;
+		relay_post(process, &dispatch->markers, event);
+	}
+}
+
+static void
+on_greeted(void *owner, const Frame *request, const Frame *reply)
+{
+	Process *process = owner;
+
+	if (agreed(process, reply) && --process->dispatch.n_unanswered == 0)
+		relay_post_done(process, ACTION_CONNECT);
+}
+
+static void
+connect_all(Process *process)
+{
+	Dispatch *dispatch = &process->dispatch;
+
+	dispatch->client = client_create(on_notice, process);
+	dispatch->n_unanswered = N_COORDINATORS;
+	for (int i = 0; i < N_COORDINATORS; i++)
+		client_send(dispatch->client,
+					(Frame){.kind = FRAME_GREET, .txn.coordinator = i},
+					on_greeted);
+}
+
+static void
+on_claimed(void *owner, const Frame *request, const Frame *reply)
+{
+	if (reply->result == RESULT_BUSY)
+		post(owner, (Event){.kind = EVENT_BUSY});
+	else if (agreed(owner, reply))
+		relay_post_done(owner, ACTION_CLAIM_WITNESS);
+}
+
+static void
+claim(Process *process, bool fence)
+{
+	Frame frame = {.kind = FRAME_OPEN_PRODUCER,
+				   .topic = WITNESS_TOPIC,
+				   .producer = process->producer_name,
+				   .access = fence ? ACCESS_FENCING : ACCESS_EXCLUSIVE};
+
+	client_send(process->dispatch.client, frame, on_claimed);
+}
+
+const char *
+dispatch_producer_name(const Writer *writer)
+{
+	char *name = world_alloc0(PRODUCER_NAME_SIZE);
+
+	writer_producer_name(writer, name);
+	return name;
+}
+
+Bytes
+dispatch_partitions(const Process *process)
+{
+	uint8_t *names = world_alloc0(N_DATA_TOPICS * NAME_SIZE);
+	size_t len = 0;
+
+	for (uint64_t topics = rows_topics(process->load); topics != 0;
+		 topics &= topics - 1, len += NAME_SIZE)
+		names[len] = 'a' + __builtin_ctzll(topics);
+	return (Bytes){names, len};
+}
+
+static uint64_t
+named_topics(Bytes names)
+{
+	uint64_t topics = 0;
+
+	for (size_t offset = 0; offset < names.len; offset += NAME_SIZE)
+		topics |= BIT(names.data[offset] - 'a');
+	return topics;
+}
+
+static void
+open_producers(Process *process, uint64_t topics, const char *name,
+			   ReplyHandler on_reply)
+{
+	Dispatch *dispatch = &process->dispatch;
+
+	dispatch->n_unanswered = __builtin_popcountll(topics);
+	dispatch->was_busy = dispatch->was_refused = false;
+	for (; topics != 0; topics &= topics - 1)
+		client_send(dispatch->client,
+					(Frame){.kind = FRAME_OPEN_PRODUCER,
+							.topic = __builtin_ctzll(topics),
+							.producer = name},
+					on_reply);
+}
+
+static void
+close_producer(Process *process, Frame opening)
+{
+	opening.kind = FRAME_CLOSE_PRODUCER;
+	client_send(process->dispatch.client, opening, NULL);
+}
+
+static void
+answer_opening(Process *process)
+{
+	if (process->dispatch.n_unanswered == 0)
+		post(process,
+			 (Event){.kind = process->dispatch.was_refused ? EVENT_REFUSED
+														   : EVENT_DONE,
+					 .action = ACTION_OPEN_PRODUCERS,
+					 .items = dispatch_partitions(process)});
+}
+
+static void
+on_opened(void *owner, const Frame *request, const Frame *reply)
+{
+	Process *process = owner;
+
+	if (reply->result == RESULT_OK)
+		process->dispatch.open_topics |= BIT(request->topic);
+	else if (reply->result == RESULT_TERMINATED)
+		process->refusing_topics |= BIT(request->topic);
+	else
+		close_producer(process, *request);
+	process->dispatch.was_refused |= reply->result != RESULT_OK;
+	process->dispatch.n_unanswered--;
+	answer_opening(process);
+}
+
+static void
+answer_reopening(Process *process)
+{
+	if (process->dispatch.n_unanswered == 0)
+		post(process, (Event){.kind = process->dispatch.was_busy ? EVENT_BUSY
+																 : EVENT_DONE,
+							  .action = ACTION_REOPEN_PRODUCERS});
+}
+
+static void
+on_reopened(void *owner, const Frame *request, const Frame *reply)
+{
+	Process *process = owner;
+
+	close_producer(process, *request);
+	process->dispatch.was_busy |=
+		reply->result != RESULT_OK && reply->result != RESULT_TERMINATED;
+	process->dispatch.n_unanswered--;
+	answer_reopening(process);
+}
+
+static void
+on_step_done(void *owner, const Frame *request, const Frame *reply)
+{
+	Event done = {.kind = EVENT_DONE, .txn = reply->txn};
+
+	done.action = request->kind == FRAME_NEW_TXN  ? ACTION_NEW_TXN
+				  : request->kind == FRAME_COMMIT ? ACTION_COMMIT
+												  : ACTION_REGISTER;
+	if (agreed(owner, reply))
+		post(owner, done);
+}
+
+Frame
+dispatch_registration(const Process *process, const Action *action)
+{
+	return (Frame){.kind = FRAME_ADD_PARTITIONS,
+				   .txn = action->marker.txn,
+				   .topics =
+					   BIT(WITNESS_TOPIC) |
+					   (action->has_load ? rows_topics(process->load) : 0)};
+}
+
+Frame
+dispatch_marker(const Process *process, const Action *action)
+{
+	Frame send = {.kind = FRAME_SEND,
+				  .topic = WITNESS_TOPIC,
+				  .producer = process->producer_name};
+	ByteBuffer payload = {0};
+
+	marker_put(&payload, &action->marker);
+	send.marker = arena_copy(&world.arena, buffer_bytes(&payload));
+	buffer_free(&payload);
+	if (action->kind == ACTION_WRITE_WITNESS)
+		send.txn = action->marker.txn;
+	return send;
+}
+
+static void
+on_marker_stored(void *owner, const Frame *request, const Frame *reply)
+{
+	Marker marker;
+
+	if (agreed(owner, reply) &&
+		marker_parse(request->marker, &marker) == MARKER_VALID)
+		post(owner, (Event){.kind = EVENT_DONE,
+							.action = marker.kind == MARKER_INTENT
+										  ? ACTION_WRITE_INTENT
+										  : ACTION_WRITE_WITNESS,
+							.position = reply->position});
+}
+
+void
+dispatch_write(Process *process, Frame marker)
+{
+	client_send(process->dispatch.client, marker, on_marker_stored);
+}
+
+static void
+on_receipt(void *owner, const Frame *request, const Frame *reply)
+{
+	Process *process = owner;
+	Dispatch *dispatch = &process->dispatch;
+
+	if (reply->result == RESULT_TIMED_OUT && is_planted(PLANT_RESEND))
+		client_send(dispatch->client, *request, on_receipt);
+	else if (agreed(process, reply) && --dispatch->n_unanswered == 0 &&
+			 dispatch->unsent == 0)
+		relay_post_done(process, ACTION_SEND_LOAD);
+}
+
+void
+dispatch_send_row(Process *process, int row, TxnId txn, ReplyHandler on_receipt)
+{
+	for (uint64_t topics = row_topics(row); topics != 0; topics &= topics - 1)
+		client_send(process->dispatch.client,
+					(Frame){.kind = FRAME_SEND,
+							.topic = __builtin_ctzll(topics),
+							.txn = txn,
+							.producer = process->producer_name,
+							.row = row},
+					on_receipt);
+}
+
+static void
+send_next_row(void *arg)
+{
+	const Crawl *crawl = arg;
+	Process *process = crawl->process;
+	Dispatch *dispatch = &process->dispatch;
+	const Relay *relay = process->relay;
+	int row;
+
+	if (dispatch->client != crawl->client)
+		return;
+	row = __builtin_ctzll(dispatch->unsent);
+	if (row_topics(row) & ~dispatch->open_topics)
+	{
+		post(process, (Event){.kind = EVENT_FAILED});
+		return;
+	}
+	dispatch->unsent &= ~BIT(row);
+	dispatch->n_unanswered += __builtin_popcountll(row_topics(row));
+	dispatch_send_row(process, row, dispatch->txn, on_receipt);
+	if (dispatch->unsent != 0)
+		world_after(
+			world.now + relay->row_ms < relay->crawls_until ? relay->row_ms : 0,
+			send_next_row, arg);
+}
+
+static void
+send_load(Process *process, TxnId txn)
+{
+	Crawl *crawl = world_alloc0(sizeof(Crawl));
+
+	*crawl = (Crawl){process, process->dispatch.client};
+	process->dispatch.txn = txn;
+	process->dispatch.unsent = process->load;
+	process->dispatch.n_unanswered = 0;
+	send_next_row(crawl);
+}
+
+static void
+on_aborted(void *owner, const Frame *request, const Frame *reply)
+{
+	if (reply->result == RESULT_TXN_NOT_FOUND ||
+		reply->result == RESULT_INVALID_TXN_STATUS)
+		post(owner, (Event){.kind = EVENT_ALREADY_ENDED});
+	else if (reply->result == RESULT_TIMED_OUT ||
+			 reply->result == RESULT_UNKNOWN_ERROR)
+		post(owner, (Event){.kind = EVENT_NO_ANSWER});
+	else if (agreed(owner, reply))
+		relay_post_done(owner, ACTION_ABORT);
+}
+
+static void
+on_reader_open(void *owner, const Frame *request, const Frame *reply)
+{
+	const Dispatch *dispatch = &((Process *) owner)->dispatch;
+
+	if (dispatch->is_reading && request->reader == dispatch->reader)
+		(void) agreed(owner, reply);
+}
+
+static void
+stop_reading(Dispatch *dispatch)
+{
+	if (dispatch->is_reading)
+		client_send(dispatch->client,
+					(Frame){.kind = FRAME_STOP_READING, .topic = WITNESS_TOPIC},
+					NULL);
+	dispatch->is_reading = false;
+	dispatch->markers = (Queue){0};
+}
+
+static void
+start_reading(Dispatch *dispatch, Bookmark bookmark)
+{
+	stop_reading(dispatch);
+	dispatch->is_reading = true;
+	client_send(dispatch->client,
+				(Frame){.kind = FRAME_READ,
+						.topic = WITNESS_TOPIC,
+						.reader = ++dispatch->reader,
+						.position = bookmark.position},
+				on_reader_open);
+}
+
+void
+dispatch_perform(Process *process, const Action *action)
+{
+	Dispatch *dispatch = &process->dispatch;
+	const Marker *marker = &action->marker;
+
+	switch (action->kind)
+	{
+		case ACTION_CONNECT:
+			connect_all(process);
+			break;
+		case ACTION_CLAIM_WITNESS:
+			claim(process, action->fence);
+			break;
+		case ACTION_OPEN_PRODUCERS:
+			open_producers(process,
+						   rows_topics(process->load) & ~dispatch->open_topics,
+						   process->producer_name, on_opened);
+			answer_opening(process);
+			break;
+		case ACTION_NEW_TXN:
+			client_send(dispatch->client,
+						(Frame){.kind = FRAME_NEW_TXN,
+								.txn.coordinator = draw() % N_COORDINATORS,
+								.ttl_ms = marker->ttl_ms},
+						on_step_done);
+			break;
+		case ACTION_REGISTER:
+			client_send(dispatch->client,
+						dispatch_registration(process, action), on_step_done);
+			break;
+		case ACTION_WRITE_INTENT:
+		case ACTION_WRITE_WITNESS:
+			dispatch_write(process, dispatch_marker(process, action));
+			break;
+		case ACTION_SEND_LOAD:
+			send_load(process, marker->txn);
+			break;
+		case ACTION_COMMIT:
+			client_send(dispatch->client,
+						(Frame){.kind = FRAME_COMMIT, .txn = marker->txn},
+						on_step_done);
+			break;
+		case ACTION_REOPEN_PRODUCERS:
+			open_producers(process, named_topics(marker->items),
+						   dispatch_producer_name(&marker->writer),
+						   on_reopened);
+			answer_reopening(process);
+			break;
+		case ACTION_ABORT:
+			client_send(dispatch->client,
+						(Frame){.kind = FRAME_ABORT, .txn = marker->txn},
+						on_aborted);
+			break;
+		case ACTION_READ:
+			start_reading(dispatch, action->bookmark);
+			break;
+		case ACTION_STOP_READING:
+			stop_reading(dispatch);
+			break;
+		default:
+			fprintf(stderr, "action %d is not for the broker\n", action->kind);
+			abort();
+	}
+}
+
+void
+dispatch_disconnect(Process *process)
+{
+	if (process->dispatch.client != NULL)
+		client_destroy(process->dispatch.client);
+	process->dispatch = (Dispatch){0};
+}

@@ -1,0 +1,297 @@
+/*-------------------------------------------------------------------------
+ *
+ * faults.c
+ *	  Everything that goes wrong, other than late and lost frames.
+ *
+ * Each schedule has only some kinds of fault.  With all of them at once, the
+ * common ones would keep the rare ones from ever mattering.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <inttypes.h>
+
+#include "simulation/broker.h"
+#include "simulation/faults.h"
+#include "simulation/fleet.h"
+#include "simulation/history.h"
+
+#define LONGEST_OUTAGE_MS (2 * LOAD_TTL_MS)
+
+typedef struct Fault
+{
+	const char *name;
+	bool (*strike)(void); /* returns false if it is not possible now */
+	uint64_t total;
+} Fault;
+
+static uint64_t enabled; /* a bit for each kind */
+static uint32_t odds;
+static uint64_t outages_end;
+static Database dump;
+static bool has_dump;
+
+static uint64_t
+begin_outage(uint64_t duration_ms)
+{
+	if (outages_end < world.now + duration_ms)
+		outages_end = world.now + duration_ms;
+	return duration_ms;
+}
+
+/* Mostly brief, but now and then enough for transactions to expire. */
+static uint64_t
+draw_outage(void)
+{
+	return begin_outage(draw_delay(draw() % 8 == 0 ? LONGEST_OUTAGE_MS : 1000));
+}
+
+static Process *
+any_process(void)
+{
+	return fleet.relays[draw() % fleet.n_relays].process;
+}
+
+static bool
+crash(void)
+{
+	Process *process = any_process();
+
+	if (process == NULL)
+		return false;
+	trace("FAULT: relay %d crashes with its database", process->relay->number);
+	relay_kill(process->relay);
+	database_crash(&process->relay->database);
+	world_after(draw_outage(), relay_start, process->relay);
+	return true;
+}
+
+static bool
+freeze(void)
+{
+	Process *process = any_process();
+
+	if (process == NULL || world.now < process->frozen_until)
+		return false;
+	trace("FAULT: relay %d freezes", process->relay->number);
+	process->frozen_until = world.now + begin_outage(draw_delay(MAX_DELAY_MS));
+	return true;
+}
+
+static bool
+crawl(void)
+{
+	Relay *relay = fleet_current();
+
+	trace("FAULT: relay %d sends slowly", relay->number);
+	relay->row_ms = draw_between(LOAD_TTL_MS / 8, LOAD_TTL_MS);
+	relay->crawls_until = world.now + begin_outage(LONGEST_OUTAGE_MS);
+	return true;
+}
+
+static bool
+reconnect(void)
+{
+	Process *process = any_process();
+
+	if (process == NULL)
+		return false;
+	trace("FAULT: relay %d is told to reconnect", process->relay->number);
+	process->must_reconnect = true;
+	relay_wake(process, 0);
+	return true;
+}
+
+static bool
+restart_broker(void)
+{
+	broker_restart_any(draw_outage());
+	return true;
+}
+
+static bool
+unload_topic(void)
+{
+	int topic = draw() % N_TOPICS;
+
+	trace("FAULT: topic %d is unloaded", topic);
+	topic_unload(topic);
+	return true;
+}
+
+/* Always the same one, or soon there would be nothing left to deliver. */
+static bool
+terminate_topic(void)
+{
+	if (topic_is_terminated(0))
+		return false;
+	trace("FAULT: topic 0 is terminated");
+	topic_terminate(0);
+	return true;
+}
+
+static bool
+send_foreign_message(void)
+{
+	trace("FAULT: a stranger writes to the witness topic");
+	topic_add_foreign_message();
+	return true;
+}
+
+/* The old primary may live on, though it can commit nothing durably. */
+static bool
+fail_over(void)
+{
+	Relay *primary = fleet_current();
+
+	if (fleet.n_relays == MAX_RELAYS)
+		return false;
+	trace("FAULT: a standby is promoted");
+	if (draw() % 3 == 0)
+		fleet_retire(primary);
+	fleet_add(database_promote_standby(&primary->database));
+	return true;
+}
+
+/* The first time a dump is taken, and the second time it is put to use. */
+static bool
+restore(void)
+{
+	if (fleet.n_relays == MAX_RELAYS)
+		return false;
+	has_dump = !has_dump;
+	if (has_dump)
+	{
+		trace("the database is dumped");
+		dump = fleet_current()->database;
+		return false;
+	}
+	trace("FAULT: a restored copy takes over");
+	fleet_add(database_take_over(&dump));
+	return true;
+}
+
+/* What the relay does itself, behind a durable bookmark. */
+static bool
+trim_history(void)
+{
+	Database *database = &fleet_current()->database;
+	size_t index;
+
+	database_flush(database);
+	if (!history_find(database->durable->bookmark, &index))
+		return false;
+	trace("FAULT: the history before the bookmark is trimmed");
+	topic_trim_history(index);
+	return true;
+}
+
+/*
+ * The history is all that relays know of each other.  When it is gone entirely,
+ * a rival cannot learn that it was replaced, nor a successor without a bookmark
+ * that the original ever ran.  Nothing could help them, so they are left out.
+ */
+static bool
+may_lose_history(void)
+{
+	const Database *database = &fleet_current()->database;
+
+	if (fleet_has_rival() ||
+		(fleet.n_relays > 1 && database->durable->bookmark.stamp == 0))
+		return false;
+	has_dump = has_dump && dump.settled->bookmark.stamp != 0;
+	return true;
+}
+
+static bool
+expire_history(void)
+{
+	size_t first_kept, count;
+
+	if (!may_lose_history())
+		return false;
+	trace("FAULT: a message TTL takes some of the history");
+	(void) topic_entries(WITNESS_TOPIC, &first_kept, &count);
+	topic_trim_history(draw_between(first_kept, count));
+	return true;
+}
+
+static bool
+rebuild_broker(void)
+{
+	if (!may_lose_history())
+		return false;
+	broker_rebuild();
+	return true;
+}
+
+static Fault faults[] = {
+	{"crashes", crash},
+	{"freezes", freeze},
+	{"slow loads", crawl},
+	{"reconnections", reconnect},
+	{"broken connections", network_cut_any},
+	{"broker restarts", restart_broker},
+	{"unloads", unload_topic},
+	{"terminations", terminate_topic},
+	{"foreign messages", send_foreign_message},
+	{"failovers", fail_over},
+	{"takeovers", restore},
+	{"trims", trim_history},
+	{"expired histories", expire_history},
+	{"rebuilt brokers", rebuild_broker},
+};
+
+/* From one in "least" to very rarely; or never. */
+static uint32_t
+draw_odds(uint32_t least)
+{
+	return draw() % 4 == 0 ? 0 : least << draw_between(0, 4);
+}
+
+void
+faults_reset(void)
+{
+	uint64_t rarity = draw_between(2, 4);
+
+	enabled = 0;
+	for (int i = 0; i < COUNT_OF(faults); i++)
+		enabled |= draw() % rarity == 0 ? BIT(i) : 0;
+	odds = 3 << draw_between(0, 3);
+	world.delay_odds = draw_odds(4);
+	world.loss_odds = draw_odds(30);
+	outages_end = 0;
+	has_dump = false;
+}
+
+void
+faults_maybe_strike(void)
+{
+	int kind = draw() % COUNT_OF(faults);
+
+	if ((enabled & BIT(kind)) && mishap(odds))
+		faults[kind].total += faults[kind].strike();
+}
+
+uint64_t
+faults_end(void)
+{
+	return outages_end > world.now ? outages_end : world.now;
+}
+
+void
+faults_print_totals(void)
+{
+	for (int i = 0; i < COUNT_OF(faults); i++)
+		printf("# %10" PRIu64 " %s\n", faults[i].total, faults[i].name);
+}
+
+bool
+faults_have_all_struck(void)
+{
+	for (int i = 0; i < COUNT_OF(faults); i++)
+	{
+		if (faults[i].total == 0)
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * faults.h
+ *	  Everything that goes wrong, other than late and lost frames.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_FAULTS_H
+#define SIMULATION_FAULTS_H
+
+#include "simulation/world.h"
+
+/* Choose which kinds of fault this schedule has, and how often. */
+extern void faults_reset(void);
+
+extern void faults_maybe_strike(void);
+
+/* When the last outage is over. */
+extern uint64_t faults_end(void);
+
+/* How often each kind has struck, in all schedules so far. */
+extern void faults_print_totals(void);
+extern bool faults_have_all_struck(void);
+
+#endif /* SIMULATION_FAULTS_H */

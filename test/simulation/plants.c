@@ -1,0 +1,129 @@
+/*-------------------------------------------------------------------------
+ *
+ * plants.c
+ *	  Bugs that can be planted in the driver, to show that the checks bite.
+ *
+ * Each takes one defence away, by misreporting to the machine or by disobeying
+ * it.  The machine itself is always the one that the extension runs.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "simulation/plants.h"
+
+uint64_t planted;
+
+static bool
+pretend(Process *process, const Action *action)
+{
+	relay_post_done(process, action->kind);
+	return false;
+}
+
+static bool
+send_unawaited(Process *process, const Action *action, Frame frame)
+{
+	client_send(process->dispatch.client, frame, NULL);
+	return pretend(process, action);
+}
+
+/* As a shared producer, under a name that no other relay has. */
+static bool
+claim_without_exclusion(Process *process, const Action *action)
+{
+	Writer unique = {.epoch = draw()};
+	Frame frame = {.kind = FRAME_OPEN_PRODUCER,
+				   .topic = WITNESS_TOPIC,
+				   .producer = dispatch_producer_name(&unique)};
+
+	process->producer_name = frame.producer;
+	return send_unawaited(process, action, frame);
+}
+
+static bool
+let_witness_pass(Process *process, Action *action)
+{
+	Frame plain;
+
+	if (is_planted(PLANT_NO_WITNESS))
+		action->marker.items.len = 0;
+	if (!is_planted(PLANT_PLAIN_SENTINEL) || !process->machine.recovering)
+		return true;
+	plain = dispatch_marker(process, action);
+	plain.txn.serial = 0;
+	dispatch_write(process, plain);
+	return false;
+}
+
+bool
+plants_let_action_pass(Process *process, Action *action)
+{
+	switch (action->kind)
+	{
+		case ACTION_CLAIM_WITNESS:
+			action->fence &= !is_planted(PLANT_NO_FENCE);
+			return !is_planted(PLANT_NO_EXCLUSION) ||
+				   claim_without_exclusion(process, action);
+		case ACTION_REGISTER:
+			return !is_planted(PLANT_REGISTRATION_UNAWAITED) ||
+				   send_unawaited(process, action,
+								  dispatch_registration(process, action));
+		case ACTION_WRITE_INTENT:
+			return !is_planted(PLANT_INTENT_UNAWAITED) ||
+				   send_unawaited(process, action,
+								  dispatch_marker(process, action));
+		case ACTION_WRITE_WITNESS:
+			return let_witness_pass(process, action);
+		case ACTION_SEND_LOAD:
+			if (!is_planted(PLANT_RECEIPTS_UNAWAITED))
+				return true;
+			for (RowSet rows = process->load; rows != 0; rows &= rows - 1)
+				dispatch_send_row(process, __builtin_ctzll(rows),
+								  action->marker.txn, NULL);
+			return pretend(process, action);
+		case ACTION_REOPEN_PRODUCERS:
+			return !is_planted(PLANT_NO_REOPENING) || pretend(process, action);
+		case ACTION_ABORT:
+			return !is_planted(PLANT_NO_ABORT) || pretend(process, action);
+		case ACTION_DOUBT:
+			return !is_planted(PLANT_GAP_IGNORED);
+		default:
+			return true;
+	}
+}
+
+bool
+plants_let_event_pass(Process *process, Event *event)
+{
+	Phase phase = process->machine.phase;
+
+	switch (event->kind)
+	{
+		case EVENT_TIMER:
+			return !(is_planted(PLANT_NO_DEADLINE) && phase == PHASE_SENDING) &&
+				   !(is_planted(PLANT_NO_HEARTBEAT) && phase == PHASE_IDLE);
+		case EVENT_MARKER:
+			if (is_planted(PLANT_SUCCESSOR_IGNORED))
+				event->marker.writer.timeline = event->marker.writer.epoch = 0;
+			break;
+		case EVENT_REFUSED:
+			if (is_planted(PLANT_REFUSAL_IGNORED))
+				event->kind = EVENT_DONE;
+			break;
+		case EVENT_FAILED:
+			if (is_planted(PLANT_SILENCE_IS_COMMIT) &&
+				phase == PHASE_COMMITTING)
+				event->kind = EVENT_DONE;
+			break;
+		case EVENT_NO_ANSWER:
+		case EVENT_ALREADY_ENDED:
+			if (is_planted(PLANT_ENDLESS_ABORT) &&
+				event->kind == EVENT_NO_ANSWER)
+				event->kind = EVENT_FAILED;
+			else if (is_planted(PLANT_ONE_ROUND))
+				event->kind = EVENT_DONE;
+			break;
+		default:
+			break;
+	}
+	return true;
+}

@@ -1,0 +1,292 @@
+/*-------------------------------------------------------------------------
+ *
+ * relay.c
+ *	  The simulation's driver of the state machine.
+ *
+ * It does what courier.c and settlement.c do, and takes events in the same
+ * order of precedence.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <inttypes.h>
+
+#include "simulation/plants.h"
+#include "simulation/verdict.h"
+
+#define NEVER UINT64_MAX
+#define REFUSAL_PAUSE_MS 100
+#define REFUSAL_RETRY_MS 10000
+
+static const char *const action_names[N_ACTION_KINDS] = {
+	[ACTION_CONNECT] = "connect",
+	[ACTION_CLAIM_WITNESS] = "claim the witness topic",
+	[ACTION_OPEN_PRODUCERS] = "open producers",
+	[ACTION_NEW_TXN] = "begin",
+	[ACTION_REGISTER] = "register",
+	[ACTION_WRITE_INTENT] = "write the intent",
+	[ACTION_WRITE_WITNESS] = "write the witness",
+	[ACTION_SEND_LOAD] = "send the load",
+	[ACTION_COMMIT] = "commit",
+	[ACTION_REOPEN_PRODUCERS] = "reopen producers",
+	[ACTION_ABORT] = "abort",
+	[ACTION_DISCONNECT] = "disconnect",
+	[ACTION_READ] = "read",
+	[ACTION_STOP_READING] = "stop reading",
+	[ACTION_SET_TIMER] = "set the timer",
+	[ACTION_SETTLE] = "settle",
+	[ACTION_DOUBT] = "doubt",
+	[ACTION_SUPERSEDED] = "give way",
+};
+
+static const char *const event_names[] = {
+	[EVENT_START] = "start",
+	[EVENT_STOP] = "stop",
+	[EVENT_LOAD] = "load",
+	[EVENT_TIMER] = "timer",
+	[EVENT_MARKER] = "marker",
+	[EVENT_DONE] = "done",
+	[EVENT_BUSY] = "busy",
+	[EVENT_REFUSED] = "refused",
+	[EVENT_ALREADY_ENDED] = "already ended",
+	[EVENT_NO_ANSWER] = "no answer",
+	[EVENT_FAILED] = "failed",
+};
+
+static void
+settle(Process *process, const Action *action)
+{
+	Database *database = &process->relay->database;
+	Settled *settled = database_settle(database);
+
+	settled->delivered |= rows_from_ids(action->ids);
+	if (action->has_load)
+		process->load = 0;
+	if (action->bookmark.stamp == 0)
+		return;
+	settled->bookmark = action->bookmark;
+	settled->epoch = database->writer.epoch;
+
+	/* Without any bookmark, a wiped history would look like a new one. */
+	if (database->durable->bookmark.stamp == 0 &&
+		!is_planted(PLANT_FIRST_BOOKMARK_UNFLUSHED))
+		database_flush(database);
+}
+
+static void
+doubt(Process *process, const Action *action)
+{
+	Settled *settled = database_settle(&process->relay->database);
+
+	settled->in_doubt |= ~settled->delivered &
+						 (action->ids.data != NULL ? rows_from_ids(action->ids)
+												   : process->inherited);
+	verdict_check_doubt(process->recovering_from, settled->in_doubt);
+}
+
+static void
+perform(Process *process, const Action *action)
+{
+	Database *database = &process->relay->database;
+
+	switch (action->kind)
+	{
+		case ACTION_SET_TIMER:
+			process->timer_at = world.now + action->delay_ms;
+			relay_wake(process, action->delay_ms);
+			break;
+		case ACTION_DISCONNECT:
+			dispatch_disconnect(process);
+			process->load = 0;
+			process->timer_at = NEVER;
+			break;
+		case ACTION_SETTLE:
+			settle(process, action);
+			break;
+		case ACTION_DOUBT:
+			doubt(process, action);
+			break;
+		case ACTION_SUPERSEDED:
+			database_settle(database)->is_superseded = true;
+			database_flush(database);
+			break;
+		case ACTION_CONNECT:
+			process->recovering_from = process->machine.bookmark;
+			dispatch_perform(process, action);
+			break;
+		default:
+			dispatch_perform(process, action);
+			break;
+	}
+}
+
+static bool
+take(Queue *queue, Event *event)
+{
+	if (queue->first == NULL)
+		return false;
+	*event = queue->first->event;
+	queue->first = queue->first->next;
+	return true;
+}
+
+static bool
+pick_load(Process *process, Event *event)
+{
+	RowSet rows, beyond_limit;
+
+	if (world.now >= process->retry_refused_at)
+		process->refusing_topics = 0;
+	rows = beyond_limit = database_deliverable(&process->relay->database,
+											   process->refusing_topics);
+
+	if (rows == 0 || world.now < process->next_load_at)
+		return false;
+	for (int n = draw_between(1, 12); n > 0; n--)
+		beyond_limit &= beyond_limit - 1;
+	process->load = rows & ~beyond_limit;
+	*event = (Event){.kind = EVENT_LOAD,
+					 .items = rows_to_ids(process->load),
+					 .ttl_ms = LOAD_TTL_MS};
+	return true;
+}
+
+static bool
+next_event(Process *process, Event *event)
+{
+	Machine *machine = &process->machine;
+
+	*event = (Event){.kind = EVENT_START};
+	if (machine->phase == PHASE_STOPPED)
+	{
+		process->must_reconnect = false;
+		return !process->relay->database.settled->is_superseded;
+	}
+	event->kind = EVENT_STOP;
+	if (process->must_reconnect && machine_is_at_rest(machine))
+		return true;
+
+	if (take(&process->dispatch.mailbox, event) ||
+		take(&process->dispatch.markers, event))
+		return true;
+	if (machine->phase == PHASE_IDLE && pick_load(process, event))
+		return true;
+
+	event->kind = EVENT_TIMER;
+	if (world.now < process->timer_at)
+		return false;
+	process->timer_at = NEVER;
+	return true;
+}
+
+static void
+handle(Process *process, const Event *event)
+{
+	Machine *machine = &process->machine;
+	const Action *next;
+
+	trace("relay %d hears: %s (txn %" PRIu64 ")", process->relay->number,
+		  event_names[event->kind], event->marker.txn.serial);
+	if (event->kind == EVENT_REFUSED)
+	{
+		process->load = 0;
+		process->next_load_at = world.now + REFUSAL_PAUSE_MS;
+		relay_wake(process, REFUSAL_PAUSE_MS);
+		process->retry_refused_at = world.now + REFUSAL_RETRY_MS;
+		relay_wake(process, REFUSAL_RETRY_MS);
+	}
+
+	machine_handle(machine, event);
+	for (; (next = machine_next_action(machine)) != NULL;
+		 machine_action_done(machine))
+	{
+		Action action = *next;
+
+		trace("relay %d acts: %s (txn %" PRIu64 ", set of rows %#" PRIx64 ")",
+			  process->relay->number, action_names[action.kind],
+			  action.marker.txn.serial,
+			  action.kind == ACTION_SEND_LOAD ? process->load
+											  : rows_from_ids(action.ids));
+		if (plants_let_action_pass(process, &action))
+			perform(process, &action);
+	}
+}
+
+static void
+advance(void *arg)
+{
+	Process *process = arg;
+	Event event;
+
+	if (!process->is_alive)
+		return;
+	if (world.now < process->frozen_until)
+	{
+		relay_wake(process, process->frozen_until - world.now);
+		return;
+	}
+	while (next_event(process, &event))
+	{
+		if (plants_let_event_pass(process, &event))
+			handle(process, &event);
+	}
+}
+
+void
+relay_wake(Process *process, uint64_t delay_ms)
+{
+	world_after(delay_ms, advance, process);
+}
+
+void
+relay_post(Process *process, Queue *queue, Event event)
+{
+	Letter *letter = world_alloc0(sizeof(Letter));
+
+	letter->event = event;
+	*(queue->first ? &queue->last->next : &queue->first) = letter;
+	queue->last = letter;
+	relay_wake(process, 0);
+}
+
+void
+relay_post_done(Process *process, ActionKind action)
+{
+	relay_post(process, &process->dispatch.mailbox,
+			   (Event){.kind = EVENT_DONE, .action = action});
+}
+
+void
+relay_start(void *arg)
+{
+	Relay *relay = arg;
+	const Database *database = &relay->database;
+	const Settled *settled = database->settled;
+	Process *process;
+
+	if (relay->is_retired)
+		return;
+	process = relay->process = world_alloc0(sizeof(Process));
+	*process =
+		(Process){.relay = relay,
+				  .is_alive = true,
+				  .producer_name = dispatch_producer_name(&database->writer),
+				  .timer_at = NEVER,
+				  .inherited = database->committed};
+	machine_init(&process->machine, &database->writer, settled->bookmark,
+				 database->writer.epoch > 1 &&
+					 settled->epoch < database->writer.epoch,
+				 draw());
+	process->machine.patience_ms = PATIENCE_MS;
+	relay_wake(process, 0);
+}
+
+void
+relay_kill(Relay *relay)
+{
+	if (relay->process == NULL)
+		return;
+	dispatch_disconnect(relay->process);
+	machine_free(&relay->process->machine);
+	relay->process->is_alive = false;
+	relay->process = NULL;
+}

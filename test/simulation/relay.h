@@ -1,0 +1,98 @@
+/*-------------------------------------------------------------------------
+ *
+ * relay.h
+ *	  The simulation's driver of the state machine: relay.c and dispatch.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_RELAY_H
+#define SIMULATION_RELAY_H
+
+#include "simulation/client.h"
+#include "simulation/database.h"
+
+typedef struct Letter
+{
+	struct Letter *next;
+	Event event;
+} Letter;
+
+typedef struct Queue
+{
+	Letter *first;
+	Letter *last;
+} Queue;
+
+/* One attempt at working with the broker: it lasts until the first mishap. */
+typedef struct Dispatch
+{
+	Client *client; /* NULL while disconnected */
+	Queue mailbox;
+	Queue markers;
+	int reader; /* the number of the one in use */
+	bool is_reading;
+	uint64_t open_topics;
+
+	/* The requests that one action has under way. */
+	int n_unanswered;
+	bool was_busy;
+	bool was_refused;
+
+	TxnId txn;
+	RowSet unsent;
+} Dispatch;
+
+/* What a crash takes with it. */
+typedef struct Process
+{
+	struct Relay *relay;
+	bool is_alive;
+	Machine machine;
+	const char *producer_name;
+	Dispatch dispatch;
+	uint64_t timer_at;
+	uint64_t frozen_until;
+	uint64_t next_load_at;
+	bool must_reconnect;
+
+	RowSet inherited;
+	RowSet load;
+	uint64_t refusing_topics;
+	uint64_t retry_refused_at;
+	Bookmark recovering_from;
+} Process;
+
+typedef struct Relay
+{
+	int number;
+	Database database;
+	Process *process; /* NULL while the database is down */
+	bool is_retired;  /* it stays down */
+
+	/* A load that is too large for its TTL takes this long over each row. */
+	uint64_t row_ms;
+	uint64_t crawls_until;
+} Relay;
+
+/* relay.c */
+extern void relay_start(void *relay);
+extern void relay_kill(Relay *relay);
+extern void relay_wake(Process *process, uint64_t delay_ms);
+extern void relay_post(Process *process, Queue *queue, Event event);
+extern void relay_post_done(Process *process, ActionKind action);
+
+/* dispatch.c */
+extern void dispatch_perform(Process *process, const Action *action);
+extern void dispatch_disconnect(Process *process);
+
+/* The parts of actions that planted bugs misuse. */
+extern const char *dispatch_producer_name(const Writer *writer);
+extern Bytes dispatch_partitions(const Process *process);
+extern Frame dispatch_registration(const Process *process,
+								   const Action *action);
+extern Frame dispatch_marker(const Process *process, const Action *action);
+extern void dispatch_write(Process *process, Frame marker);
+extern void dispatch_send_row(Process *process, int row, TxnId txn,
+							  ReplyHandler on_receipt);
+
+#endif /* SIMULATION_RELAY_H */

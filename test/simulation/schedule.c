@@ -1,0 +1,115 @@
+/*-------------------------------------------------------------------------
+ *
+ * schedule.c
+ *	  One run of the simulation, from its seed to its verdict.
+ *
+ * First comes a storm, in which a row can commit and a fault can strike after
+ * any step.  It stops dead, often in mid-delivery.  Once the last outage is
+ * over, the relay has to catch up in less time than any transaction's TTL, so
+ * that waiting for one to expire is a failure.  Then it runs on for a
+ * heartbeat, in which its rivals have to give way.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "simulation/schedule.h"
+#include "simulation/faults.h"
+#include "simulation/fleet.h"
+#include "simulation/history.h"
+#include "simulation/broker.h"
+#include "simulation/verdict.h"
+
+#define MAX_STORM_FRAMES 500
+#define COMMIT_ODDS 24
+#define CATCH_UP_MS 25000
+#define HEARTBEAT_MS 40000 /* with time to spare */
+#define TICK_MS 1000
+
+static void
+commit_row(void)
+{
+	Relay *relay = fleet_current();
+
+	if (relay->process == NULL)
+		return;
+	database_commit_row(&relay->database);
+	relay_wake(relay->process, 0);
+}
+
+/* Keeps the agenda from running dry, and an idle relay from staying idle. */
+static void
+tick(void *arg)
+{
+	if (world.is_stormy && verdict_is_calm())
+		commit_row();
+	world_after(TICK_MS, tick, NULL);
+}
+
+static void
+storm(void)
+{
+	uint64_t n_frames = draw_between(10, MAX_STORM_FRAMES);
+
+	/* The second limit is for a planted bug that silences the relay. */
+	for (int step = 0;
+		 network_traffic() < n_frames && step < 20 * MAX_STORM_FRAMES; step++)
+	{
+		world_step();
+		if (mishap(COMMIT_ODDS))
+			commit_row();
+		faults_maybe_strike();
+	}
+	trace("the storm is over");
+	world.is_stormy = false;
+}
+
+static void
+run_until(uint64_t time)
+{
+	while (world.now < time)
+		world_step();
+}
+
+static void
+catch_up(void)
+{
+	uint64_t deadline = world.now + CATCH_UP_MS;
+
+	while (!verdict_is_calm() && world.now < deadline)
+		world_step();
+	verdict_check_progress();
+}
+
+Outcome
+schedule_run(uint64_t seed, bool is_tracing)
+{
+	const Settled *settled;
+
+	world_reset(seed, is_tracing);
+	network_reset();
+	broker_reset();
+	fleet_reset();
+	faults_reset();
+	verdict_reset();
+	world_after(TICK_MS, tick, NULL);
+
+	storm();
+	fleet_retire_old_primaries();
+	run_until(faults_end());
+	run_until(history_untraceable_until());
+
+	/* A fenced old primary keeps its producers' names until its heartbeat. */
+	if (fleet_has_namesakes())
+		run_until(world.now + HEARTBEAT_MS);
+	catch_up();
+
+	commit_row();
+	run_until(world.now + HEARTBEAT_MS);
+	catch_up();
+	verdict_check_outcome();
+
+	for (int i = 0; i < fleet.n_relays; i++)
+		relay_kill(&fleet.relays[i]);
+	settled = fleet_current()->database.settled;
+	return (Outcome){world.violations, __builtin_popcountll(settled->delivered),
+					 __builtin_popcountll(settled->in_doubt)};
+}

@@ -1,0 +1,434 @@
+/*-------------------------------------------------------------------------
+ *
+ * topic.c
+ *	  The model's topics: producers, readers and transaction buffers.
+ *
+ * A transaction buffer never consults the coordinator.  It takes any send for
+ * a transaction that is open until it is told of the end, and lets nobody read
+ * past it meanwhile.  So a send that is unregistered, or later than its
+ * commit, blocks the topic until the low-water mark sweeps that transaction
+ * away as aborted.
+ *
+ * Where the real broker is only sometimes unkind, this one always can be.  Any
+ * transactional send can wait in the buffer, outlive its connection there, and
+ * be overtaken by plain ones.  One that comes after its abort is visible, as
+ * it would be once the abort's ledger is trimmed.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <string.h>
+
+#include "simulation/broker.h"
+
+#define MAX_PRODUCERS 16
+#define MAX_READERS 16
+#define MAX_BUFFERING_MS 1500
+#define MARK_RETRY_MS 1000
+
+typedef struct Producer
+{
+	Connection *connection; /* NULL in a free slot */
+	const char *name;
+} Producer;
+
+typedef struct Reader
+{
+	Connection *connection; /* likewise */
+	int number;
+	Position start;
+	size_t next;
+} Reader;
+
+typedef struct Topic
+{
+	ByteBuffer log;	   /* of Entry */
+	size_t first_kept; /* the rest is trimmed or wiped */
+	size_t n_readable; /* no open transaction has an entry before this */
+	Position next_position;
+	uint64_t low_water_marks[N_COORDINATORS];
+	uint64_t buffer_busy_until;
+	int n_unloads;
+	bool is_terminated;
+	bool ever_had_producer;
+	Producer producers[MAX_PRODUCERS];
+} Topic;
+
+/* A send, or else the end of a transaction, waiting in a buffer. */
+typedef struct Buffered
+{
+	int topic;
+	int n_unloads;
+	const Frame *send;
+	Txn *txn;
+} Buffered;
+
+static Topic topics[N_TOPICS];
+static Reader readers[MAX_READERS]; /* of the witness topic */
+
+static Entry *
+entry_at(const Topic *topic, size_t index)
+{
+	return (Entry *) topic->log.data + index;
+}
+
+static size_t
+count_entries(const Topic *topic)
+{
+	return topic->log.len / sizeof(Entry);
+}
+
+/* A rebuilt cluster may give out lower positions, the same, or higher. */
+static Position
+first_position(void)
+{
+	return (Position){draw_between(1, 3), 0};
+}
+
+void
+topic_reset(void)
+{
+	for (int i = 0; i < N_TOPICS; i++)
+	{
+		topics[i] =
+			(Topic){.log = topics[i].log, .next_position = first_position()};
+		topics[i].log.len = 0;
+	}
+	memset(readers, 0, sizeof(readers));
+}
+
+bool
+entry_is_visible(const Entry *entry, int topic)
+{
+	return entry->txn == NULL || entry->came_after_abort ||
+		   entry->txn->in_buffer[topic] == TXN_COMMITTED;
+}
+
+static void
+feed(Reader *reader)
+{
+	const Topic *topic = &topics[WITNESS_TOPIC];
+
+	for (; reader->next < topic->n_readable; reader->next++)
+	{
+		const Entry *entry = entry_at(topic, reader->next);
+
+		if (entry_is_visible(entry, WITNESS_TOPIC) &&
+			position_compare(entry->position, reader->start) >= 0)
+			network_send(reader->connection, TO_CLIENT,
+						 (Frame){.kind = FRAME_MESSAGE,
+								 .topic = WITNESS_TOPIC,
+								 .reader = reader->number,
+								 .marker = entry->marker,
+								 .position = entry->position});
+	}
+}
+
+static void
+release_entries(int number)
+{
+	Topic *topic = &topics[number];
+
+	for (; topic->n_readable < count_entries(topic); topic->n_readable++)
+	{
+		const Txn *txn = entry_at(topic, topic->n_readable)->txn;
+
+		if (txn != NULL && txn->in_buffer[number] == TXN_OPEN)
+			break;
+	}
+	for (int i = 0; number == WITNESS_TOPIC && i < MAX_READERS; i++)
+	{
+		if (readers[i].connection != NULL)
+			feed(&readers[i]);
+	}
+}
+
+static Position
+append(int number, Entry entry)
+{
+	Topic *topic = &topics[number];
+
+	entry.position = topic->next_position;
+	topic->next_position.entry++;
+	buffer_put(&topic->log, &entry, sizeof(entry));
+	release_entries(number);
+	return entry.position;
+}
+
+static void
+store_send(const Frame *send, Txn *txn)
+{
+	Entry entry = {.txn = txn, .row = send->row, .marker = send->marker};
+
+	if (txn != NULL)
+	{
+		if (txn->id.serial <=
+			topics[send->topic].low_water_marks[txn->id.coordinator])
+		{
+			network_reply(send, (Frame){.result = RESULT_NOT_ALLOWED});
+			return;
+		}
+		entry.came_after_abort = txn->in_buffer[send->topic] == TXN_ABORTED;
+		if (!entry.came_after_abort)
+			txn->in_buffer[send->topic] = TXN_OPEN;
+	}
+	network_reply(send, (Frame){.txn = send->txn,
+								.row = send->row,
+								.position = append(send->topic, entry)});
+}
+
+static void
+store_end(int number, Txn *ended)
+{
+	Topic *topic = &topics[number];
+	uint64_t coordinator = ended->id.coordinator;
+	uint64_t mark = coordinator_low_water_mark(coordinator);
+
+	ended->in_buffer[number] = ended->state;
+	topic->next_position.entry++;
+	topic->low_water_marks[coordinator] = mark;
+	for (size_t i = topic->n_readable; i < count_entries(topic); i++)
+	{
+		Txn *txn = entry_at(topic, i)->txn;
+
+		if (txn != NULL && txn->in_buffer[number] == TXN_OPEN &&
+			txn->id.coordinator == coordinator && txn->id.serial <= mark)
+			txn->in_buffer[number] = TXN_ABORTED;
+	}
+	release_entries(number);
+	coordinator_note_marked(ended, number);
+}
+
+static void
+retry_end(void *arg)
+{
+	const Buffered *end = arg;
+
+	topic_mark_end(end->topic, end->txn);
+}
+
+static void
+leave_buffer(void *arg)
+{
+	Buffered *buffered = arg;
+	const Topic *topic = &topics[buffered->topic];
+	bool has_survived = buffered->n_unloads == topic->n_unloads;
+
+	if (buffered->send != NULL)
+	{
+		if (has_survived)
+			store_send(buffered->send, buffered->txn);
+	}
+	else if (topic->is_terminated || buffered->txn->is_forgotten)
+		return;
+	else if (has_survived &&
+			 broker_is_up(broker_node_of_topic(buffered->topic)))
+		store_end(buffered->topic, buffered->txn);
+	else
+		world_after(MARK_RETRY_MS, retry_end, buffered);
+}
+
+static void
+enter_buffer(int number, Txn *txn, const Frame *send)
+{
+	Topic *topic = &topics[number];
+	Buffered *buffered = world_alloc0(sizeof(Buffered));
+	uint64_t due =
+		world.now +
+		(mishap(world.delay_odds) ? draw_between(1, MAX_BUFFERING_MS) : 1);
+
+	*buffered = (Buffered){number, topic->n_unloads, send, txn};
+	if (topic->buffer_busy_until < due)
+		topic->buffer_busy_until = due;
+	world_after(topic->buffer_busy_until - world.now, leave_buffer, buffered);
+}
+
+void
+topic_mark_end(int topic, Txn *txn)
+{
+	enter_buffer(topic, txn, NULL);
+}
+
+static Producer *
+find_producer(Topic *topic, const Frame *frame)
+{
+	for (int i = 0; i < MAX_PRODUCERS; i++)
+	{
+		Producer *producer = &topic->producers[i];
+
+		if (producer->connection == frame->connection &&
+			strcmp(producer->name, frame->producer) == 0)
+			return producer;
+	}
+	return NULL;
+}
+
+static Result
+open_producer(Topic *topic, const Frame *request)
+{
+	Producer *free_slot = NULL;
+
+	if (topic->is_terminated)
+		return RESULT_TERMINATED;
+	for (int i = 0; i < MAX_PRODUCERS; i++)
+	{
+		Producer *other = &topic->producers[i];
+
+		/* The one that is fenced is not told. */
+		if (request->access == ACCESS_FENCING)
+			other->connection = NULL;
+		if (other->connection == NULL)
+			free_slot = other;
+		else if (request->access == ACCESS_EXCLUSIVE ||
+				 strcmp(other->name, request->producer) == 0)
+			return RESULT_BUSY;
+	}
+	if (free_slot == NULL)
+		return RESULT_BUSY;
+	*free_slot = (Producer){request->connection, request->producer};
+	topic->ever_had_producer = true;
+	return RESULT_OK;
+}
+
+static void
+receive_send(Topic *topic, const Frame *send)
+{
+	if (topic->is_terminated)
+		return;
+	if (find_producer(topic, send) == NULL)
+		network_drop(send->connection);
+	else if (send->txn.serial == 0)
+		store_send(send, NULL);
+	else
+		enter_buffer(send->topic, coordinator_txn(send->txn.serial), send);
+}
+
+static void
+close_readers(const Connection *connection)
+{
+	for (int i = 0; i < MAX_READERS; i++)
+	{
+		if (readers[i].connection == connection)
+			readers[i].connection = NULL;
+	}
+}
+
+static void
+open_reader(const Frame *request)
+{
+	for (int i = 0; i < MAX_READERS; i++)
+	{
+		if (readers[i].connection != NULL)
+			continue;
+		readers[i] =
+			(Reader){request->connection, request->reader, request->position,
+					 topics[WITNESS_TOPIC].first_kept};
+		network_reply(request, (Frame){.result = RESULT_OK});
+		feed(&readers[i]);
+		return;
+	}
+	network_reply(request, (Frame){.result = RESULT_BUSY});
+}
+
+void
+topic_receive(const Frame *frame)
+{
+	Topic *topic = &topics[frame->topic];
+	Producer *producer;
+
+	if (frame->kind == FRAME_OPEN_PRODUCER)
+		network_reply(frame, (Frame){.result = open_producer(topic, frame)});
+	else if (frame->kind == FRAME_SEND)
+		receive_send(topic, frame);
+	else if (frame->kind == FRAME_READ)
+		open_reader(frame);
+	else if (frame->kind == FRAME_STOP_READING)
+		close_readers(frame->connection);
+	else if ((producer = find_producer(topic, frame)) != NULL)
+		producer->connection = NULL;
+}
+
+void
+topic_forget_connection(const Connection *connection)
+{
+	close_readers(connection);
+	for (int number = 0; number < N_TOPICS; number++)
+	{
+		for (int i = 0; i < MAX_PRODUCERS; i++)
+		{
+			if (topics[number].producers[i].connection == connection)
+				topics[number].producers[i].connection = NULL;
+		}
+	}
+}
+
+static void
+dismiss(Connection **connection, int topic)
+{
+	if (*connection != NULL)
+		network_send(*connection, TO_CLIENT,
+					 (Frame){.kind = FRAME_TOPIC_CLOSED, .topic = topic});
+	*connection = NULL;
+}
+
+void
+topic_unload(int topic)
+{
+	topics[topic].n_unloads++;
+	for (int i = 0; i < MAX_PRODUCERS; i++)
+		dismiss(&topics[topic].producers[i].connection, topic);
+	for (int i = 0; topic == WITNESS_TOPIC && i < MAX_READERS; i++)
+		dismiss(&readers[i].connection, topic);
+}
+
+void
+topic_terminate(int topic)
+{
+	topics[topic].is_terminated = true;
+	topic_unload(topic);
+}
+
+void
+topic_wipe(int topic)
+{
+	topics[topic].first_kept = count_entries(&topics[topic]);
+	topics[topic].next_position = first_position();
+	release_entries(topic);
+}
+
+void
+topic_add_foreign_message(void)
+{
+	(void) append(WITNESS_TOPIC, (Entry){.marker = bytes_from_string("hello")});
+}
+
+void
+topic_trim_history(size_t first_kept)
+{
+	topics[WITNESS_TOPIC].first_kept = first_kept;
+}
+
+bool
+topic_is_terminated(int topic)
+{
+	return topics[topic].is_terminated;
+}
+
+bool
+topic_ever_had_producer(int topic)
+{
+	return topics[topic].ever_had_producer;
+}
+
+bool
+topic_is_blocked(int topic)
+{
+	return topics[topic].n_readable < count_entries(&topics[topic]);
+}
+
+const Entry *
+topic_entries(int topic, size_t *first_kept, size_t *count)
+{
+	*first_kept = topics[topic].first_kept;
+	*count = count_entries(&topics[topic]);
+	return (const Entry *) topics[topic].log.data;
+}

@@ -1,0 +1,188 @@
+/*-------------------------------------------------------------------------
+ *
+ * verdict.c
+ *	  Judging a schedule by what the topics hold.
+ *
+ * The judge is a subscription that reads each topic last of all.  It must get
+ * every row that the current database committed, once and in order.  Three
+ * kinds of row may be missing, but then from all their topics: those in doubt,
+ * those behind a terminated topic, and those that a restored copy never had.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <inttypes.h>
+
+#include "simulation/broker.h"
+#include "simulation/fleet.h"
+#include "simulation/history.h"
+#include "simulation/verdict.h"
+
+/* One database may pass these over, and its successor still deliver them. */
+static RowSet ever_in_doubt;
+
+void
+verdict_reset(void)
+{
+	ever_in_doubt = 0;
+}
+
+void
+verdict_check_doubt(Bookmark bookmark, RowSet rows)
+{
+	size_t index;
+
+	ever_in_doubt |= rows;
+
+	/* A third database cannot tell an original that never ran from a gap. */
+	if (bookmark.stamp == 0 && fleet.n_relays > 2)
+		return;
+
+	if (bookmark.stamp != 0 ? history_find(bookmark, &index)
+							: !history_has_lost_a_witness())
+		violate(VIOLATION_NEEDLESS_DOUBT, "the history has no gap");
+}
+
+static uint64_t
+topics_where(bool (*holds)(int topic))
+{
+	uint64_t topics = 0;
+
+	for (int topic = 0; topic < N_TOPICS; topic++)
+		topics |= holds(topic) ? BIT(topic) : 0;
+	return topics;
+}
+
+/* A terminated topic may keep an open transaction for ever. */
+static uint64_t
+blocked_topics(void)
+{
+	return topics_where(topic_is_blocked) & ~topics_where(topic_is_terminated);
+}
+
+static bool
+has_caught_up(void)
+{
+	const Relay *relay = fleet_current();
+
+	return relay->process != NULL &&
+		   relay->process->machine.phase == PHASE_IDLE &&
+		   database_deliverable(&relay->database,
+								topics_where(topic_is_terminated)) == 0;
+}
+
+bool
+verdict_is_calm(void)
+{
+	return has_caught_up() && blocked_topics() == 0;
+}
+
+void
+verdict_check_progress(void)
+{
+	if (!has_caught_up())
+		violate(VIOLATION_STALLED, "the relay has not caught up");
+	if (blocked_topics() != 0)
+		violate(VIOLATION_BLOCKED, "the set of topics %#" PRIx64 " is blocked",
+				blocked_topics());
+}
+
+static RowSet
+read_topic(int topic)
+{
+	size_t first_kept, count;
+	const Entry *entries = topic_entries(topic, &first_kept, &count);
+	RowSet seen = 0;
+
+	for (const Entry *entry = entries; count > 0; entry++, count--)
+	{
+		if (!entry_is_visible(entry, topic))
+			continue;
+		if (entry->txn->state != TXN_COMMITTED)
+			violate(VIOLATION_PHANTOM,
+					"topic %d shows row %d of txn %" PRIu64
+					", which did not commit",
+					topic, entry->row, entry->txn->id.serial);
+		if (seen & BIT(entry->row))
+			violate(VIOLATION_DUPLICATED, "topic %d has row %d twice", topic,
+					entry->row);
+		else if ((seen & ~ever_in_doubt) > BIT(entry->row) &&
+				 !(ever_in_doubt & BIT(entry->row)))
+			violate(VIOLATION_REORDERED,
+					"topic %d has row %d after a later one", topic, entry->row);
+		seen |= BIT(entry->row);
+	}
+	return seen;
+}
+
+static void
+check_messages(void)
+{
+	const Database *database = &fleet_current()->database;
+	RowSet seen[N_DATA_TOPICS];
+	RowSet owed = database->settled->delivered; /* the rest is for progress */
+
+	for (int topic = 0; topic < N_DATA_TOPICS; topic++)
+	{
+		seen[topic] = read_topic(topic);
+		owed |= seen[topic];
+	}
+	for (; owed != 0; owed &= owed - 1)
+	{
+		int row = __builtin_ctzll(owed);
+
+		for (int topic = 0; topic < N_DATA_TOPICS; topic++)
+		{
+			if ((row_topics(row) & BIT(topic)) && !(seen[topic] & BIT(row)) &&
+				!topic_is_terminated(topic))
+				violate(VIOLATION_LOST, "topic %d lacks row %d", topic, row);
+		}
+	}
+}
+
+/* A topic that is terminated during a delivery is past helping. */
+static void
+check_transactions(void)
+{
+	uint64_t always_refusing = topics_where(topic_is_terminated) &
+							   ~topics_where(topic_ever_had_producer);
+
+	for (uint64_t serial = 1; serial <= coordinator_last_serial(); serial++)
+	{
+		if (coordinator_txn(serial)->unmarked & always_refusing)
+			violate(VIOLATION_UNFINISHED,
+					"txn %" PRIu64
+					" involves a topic that was terminated all along",
+					serial);
+	}
+}
+
+/*
+ * A bookmark from before a rebuild may lie beyond the topic's end.  That relay
+ * reads nothing, and just waits; it finds out if it ever gets the producer.
+ */
+static bool
+has_given_way(const Relay *rival)
+{
+	size_t index;
+
+	return rival->is_retired || rival->database.settled->is_superseded ||
+		   (rival->process->machine.phase == PHASE_CLAIMING &&
+			rival->process->machine.expects_bookmark &&
+			!history_find(rival->process->machine.bookmark, &index));
+}
+
+void
+verdict_check_outcome(void)
+{
+	check_messages();
+	check_transactions();
+	for (const Relay *rival = fleet.relays; rival < fleet_current(); rival++)
+	{
+		if (!has_given_way(rival))
+			violate(VIOLATION_WRONG_RELAY,
+					"relay %d has not noticed that it was replaced",
+					rival->number);
+	}
+	if (fleet_current()->database.settled->is_superseded)
+		violate(VIOLATION_WRONG_RELAY, "the current relay has given way");
+}

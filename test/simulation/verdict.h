@@ -1,0 +1,24 @@
+/*-------------------------------------------------------------------------
+ *
+ * verdict.h
+ *	  Judging a schedule by what the topics hold.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_VERDICT_H
+#define SIMULATION_VERDICT_H
+
+#include "simulation/database.h"
+
+extern void verdict_reset(void);
+
+/* The relay that read from this bookmark has reported a gap. */
+extern void verdict_check_doubt(Bookmark bookmark, RowSet rows);
+
+/* Nothing is left to deliver, and no reader is held up. */
+extern bool verdict_is_calm(void);
+extern void verdict_check_progress(void);
+
+extern void verdict_check_outcome(void);
+
+#endif /* SIMULATION_VERDICT_H */

@@ -1,0 +1,83 @@
+/*-------------------------------------------------------------------------
+ *
+ * world.h
+ *	  What one schedule shares: the clock, chance, memory and the findings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SIMULATION_WORLD_H
+#define SIMULATION_WORLD_H
+
+#include <stdio.h>
+
+#include "wire/arena.h"
+
+#define COUNT_OF(array) ((int) (sizeof(array) / sizeof((array)[0])))
+#define BIT(n) (UINT64_C(1) << (n))
+
+/* The relay's pulsar.broker_timeout, and the TTL that goes with it. */
+#define PATIENCE_MS 2000
+#define LOAD_TTL_MS 60000
+
+/*
+ * How late a frame, or the news of a closed connection, can be.  The machine
+ * relies on there being a bound: it stops sending a quarter of the TTL before
+ * expiry, and has no defence against a send that takes longer still.
+ */
+#define MAX_DELAY_MS 5000
+
+typedef enum Violation
+{
+	VIOLATION_LOST,
+	VIOLATION_DUPLICATED,
+	VIOLATION_PHANTOM,
+	VIOLATION_REORDERED,
+	VIOLATION_BLOCKED,
+	VIOLATION_STALLED,
+	VIOLATION_UNFINISHED,
+	VIOLATION_NEEDLESS_DOUBT,
+	VIOLATION_WRONG_RELAY,
+	N_VIOLATIONS
+} Violation;
+
+typedef struct World
+{
+	uint64_t now; /* in milliseconds */
+	bool is_tracing;
+	bool is_stormy;		 /* faults are still happening */
+	uint32_t delay_odds; /* one in so many frames is late; 0 for none */
+	uint32_t loss_odds;
+	uint64_t violations; /* a bit for each */
+	Arena arena;		 /* lasts as long as the schedule */
+} World;
+
+extern World world;
+extern const char *const violation_names[N_VIOLATIONS];
+
+extern void world_reset(uint64_t seed, bool is_tracing);
+extern void *world_alloc0(size_t size);
+
+/* Steps that are due at the same time run in the order of these calls. */
+typedef void (*Step)(void *arg);
+extern void world_after(uint64_t delay_ms, Step step, void *arg);
+
+/* Move the clock to the next step, and take it. */
+extern void world_step(void);
+
+extern uint64_t draw(void);
+extern uint64_t draw_between(uint64_t low, uint64_t high);
+
+/* True one time in "odds"; never if that is 0 or the storm is over. */
+extern bool mishap(uint32_t odds);
+
+/* As often short as long, up to "max_ms". */
+extern uint64_t draw_delay(uint64_t max_ms);
+
+#define trace(...) (world.is_tracing ? world_print(__VA_ARGS__) : (void) 0)
+extern void world_print(const char *format, ...)
+	__attribute__((format(printf, 1, 2)));
+
+#define violate(violation, ...)                                                \
+	(world.violations |= BIT(violation), trace("VIOLATION: " __VA_ARGS__))
+
+#endif /* SIMULATION_WORLD_H */

@@ -1,0 +1,312 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_formats.c
+ *	  Version 1 of the stored formats: journal records, message ids, markers.
+ *
+ * Databases, topics and users keep these across upgrades.  A change that
+ * breaks a test here needs a new version of the format, not a new literal.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "relay/marker.h"
+#include "store/message_id.h"
+#include "store/record.h"
+#include "unit/checks.h"
+
+#define ABSENT "\xFF\xFF\xFF\xFF"
+#define SIXTEEN_BYTES                                                          \
+	"\x00\x11\x22\x33\x44\x55\x66\x77\x88\x99\xAA\xBB\xCC\xDD\xEE\xFF"
+#define SIXTEEN_IN_HEX "00112233445566778899aabbccddeeff"
+
+/* clang-format off */
+#define FULL_RECORD \
+	"\0\0\1\2"					/* topic */ \
+	"\7"						/* flags */ \
+	"\0\0\0\4" "a2V5"			/* key */ \
+	"\0\0\0\0"					/* ordering key */ \
+	"\0\0\1\x8B\xCF\xE5\x68\0"	/* event time */ \
+	"\1\2\3\4\5\6\7\x08"		/* delivery time */ \
+	"\0\0\0\2"					/* properties */ \
+	"\0\0\0\1" "n" "\0\0\0\2" "vw" \
+	"\0\0\0\1" "e" "\0\0\0\0" \
+	"\0\0\0\3" "p\0q"			/* payload */
+
+#define BARE_RECORD "\0\0\0\0" "\0" ABSENT ABSENT "\0\0\0\0" ABSENT
+
+#define STORED_ID \
+	SIXTEEN_BYTES \
+	"\0\0\0\0\0\0\1\2"			/* ledger */ \
+	"\0\0\0\0\0\0\0\3"			/* entry */ \
+	"\0\0\1\x8B\xCF\xE5\x68\0"	/* publish time */ \
+	"\xFF\xFF\xFF\xFF"			/* partition */ \
+	"\0\0\0\4"					/* batch index */
+
+#define MARKER_FIELDS \
+	SIXTEEN_BYTES \
+	"\0\0\0\0\0\0\0\2"			/* epoch */ \
+	"\1\2\3\4\5\6\7\x08"		/* system */ \
+	"\0\0\0\3"					/* timeline */ \
+	"\xF0\0\0\0\0\0\0\1"		/* stamp */ \
+	"\0\0\0\0\0\0\0\4"			/* coordinator */ \
+	"\0\0\0\0\0\0\0\5"			/* serial */ \
+	"\0\0\0\0\0\0\xEA\x60"		/* TTL */ \
+	"\0\0\0\0\0\0\0\6"			/* ledger */ \
+	"\0\0\0\0\0\0\0\7"			/* entry */
+
+#define INTENT "PGPW\1\1" MARKER_FIELDS "\0\0\0\5" "t\0uv\0"
+#define WITNESS "PGPW\1\2" MARKER_FIELDS "\0\0\0\x10" "0123456789abcdef"
+/* clang-format on */
+
+static const MessageId sample_id = {
+	SIXTEEN_BYTES, {258, 3}, 1700000000000, NOT_PARTITIONED, 4};
+static const Writer sample_writer = {SIXTEEN_BYTES, 2, 0x0102030405060708, 3};
+
+static void
+check_record(Bytes stored, uint32_t topic, const Message *message)
+{
+	ByteReader reader = {stored};
+	ByteBuffer buffer = {0};
+	uint32_t topic_read;
+	Message read;
+
+	record_put(&buffer, topic, message);
+	assert_bytes_equal(buffer_bytes(&buffer), stored);
+	assert_int_equal(record_size(message), stored.len);
+
+	assert_true(record_take(&reader, &topic_read, &read, &buffer));
+	assert_int_equal(topic_read, topic);
+	assert_same_message(&read, message);
+	assert_false(record_take(&reader, &topic_read, &read, &buffer));
+	assert_false(reader.failed);
+	buffer_free(&buffer);
+}
+
+static void
+records_keep_their_bytes(void **state)
+{
+	const Property properties[] = {{LITERAL("n"), LITERAL("vw")},
+								   {LITERAL("e"), LITERAL("")}};
+
+	assert_int_equal(JOURNAL_FORMAT, 1);
+	check_record(LITERAL(BARE_RECORD), 0, &(Message){0});
+	check_record(LITERAL(FULL_RECORD), 258,
+				 &(Message){.payload = LITERAL("p\0q"),
+							.key = LITERAL("a2V5"),
+							.key_is_base64 = true,
+							.ordering_key = LITERAL(""),
+							.properties = properties,
+							.n_properties = 2,
+							.event_time = 1700000000000,
+							.deliver_at = 0x0102030405060708});
+}
+
+static void
+each_record_flag_keeps_its_meaning(void **state)
+{
+	check_record(
+		LITERAL("\0\0\0\0\1" ABSENT ABSENT "\0\0\0\0\0\0\0\5\0\0\0\0" ABSENT),
+		0, &(Message){.event_time = 5});
+	check_record(
+		LITERAL("\0\0\0\0\2" ABSENT ABSENT "\0\0\0\0\0\0\0\5\0\0\0\0" ABSENT),
+		0, &(Message){.deliver_at = 5});
+}
+
+static void
+assert_malformed_record(Bytes stored)
+{
+	ByteReader reader = {stored};
+	ByteBuffer scratch = {0};
+	uint32_t topic;
+	Message message;
+
+	assert_false(record_take(&reader, &topic, &message, &scratch));
+	assert_true(reader.failed);
+	buffer_free(&scratch);
+}
+
+static void
+damaged_records_are_refused(void **state)
+{
+	Bytes full = LITERAL(FULL_RECORD);
+
+	while (--full.len > 0)
+		assert_malformed_record(full);
+
+	/* An unknown flag; a property without a value; more than there are. */
+	assert_malformed_record(
+		LITERAL("\0\0\0\0\x08" ABSENT ABSENT "\0\0\0\0" ABSENT));
+	assert_malformed_record(
+		LITERAL("\0\0\0\0\0" ABSENT ABSENT "\0\0\0\1\0\0\0\0" ABSENT ABSENT));
+	assert_malformed_record(LITERAL("\0\0\0\0\0" ABSENT ABSENT ABSENT ABSENT));
+}
+
+static void
+check_id_text(const char *text, const MessageId *id)
+{
+	char formatted[MESSAGE_ID_TEXT_SIZE];
+	MessageId parsed;
+
+	message_id_format(id, formatted);
+	assert_string_equal(formatted, text);
+	assert_true(message_id_parse(bytes_from_string(text), &parsed));
+	assert_memory_equal(&parsed, id, sizeof(MessageId));
+}
+
+static void
+ids_keep_their_text(void **state)
+{
+	check_id_text("1:" SIXTEEN_IN_HEX ":-1:258:3:4:1700000000000", &sample_id);
+	check_id_text(
+		"1:" SIXTEEN_IN_HEX
+		":2147483647:18446744073709551615:18446744073709551615:2147483647:18446744073709551615",
+		&(MessageId){SIXTEEN_BYTES,
+					 {UINT64_MAX, UINT64_MAX},
+					 UINT64_MAX,
+					 INT32_MAX,
+					 INT32_MAX});
+}
+
+static void
+other_texts_are_no_ids(void **state)
+{
+	const char *const texts[] = {
+		"",
+		"2:" SIXTEEN_IN_HEX ":0:1:2:3:4",
+		"1:" SIXTEEN_IN_HEX "0:0:1:2:3:4",
+		"1:00112233445566778899AABBCCDDEEFF:0:1:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":0:1:2:3",
+		"1:" SIXTEEN_IN_HEX ":0:1:2:3:",
+		"1:" SIXTEEN_IN_HEX ":0:1:2:3:4:5",
+		"1:" SIXTEEN_IN_HEX ":0:1:2:3:4 ",
+		"1:" SIXTEEN_IN_HEX ":-2:1:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":-11:1:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":0:+1:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":2147483648:1:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":0:18446744073709551616:2:3:4",
+		"1:" SIXTEEN_IN_HEX ":0:1:2:2147483648:4",
+	};
+	MessageId id;
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+	{
+		if (message_id_parse(bytes_from_string(texts[i]), &id))
+			fail_msg("\"%s\" was accepted", texts[i]);
+	}
+}
+
+static void
+ids_keep_their_bytes(void **state)
+{
+	ByteReader reader = {LITERAL(STORED_ID "x")};
+	ByteBuffer buffer = {0};
+	MessageId id;
+
+	message_id_put(&buffer, &sample_id);
+	assert_bytes_equal(buffer_bytes(&buffer), LITERAL(STORED_ID));
+	assert_int_equal(buffer.len, MESSAGE_ID_STORED_SIZE);
+	buffer_free(&buffer);
+
+	assert_true(message_id_take(&reader, &id));
+	assert_memory_equal(&id, &sample_id, sizeof(MessageId));
+	assert_false(message_id_take(&reader, &id));
+}
+
+static void
+check_marker(Bytes stored, MarkerKind kind, Bytes items)
+{
+	Marker marker = {kind,	 sample_writer, 0xF000000000000001, {4, 5}, 60000,
+					 {6, 7}, items};
+	ByteBuffer buffer = {0};
+
+	marker_put(&buffer, &marker);
+	assert_bytes_equal(buffer_bytes(&buffer), stored);
+
+	/* Every field differs, so only the right reading writes the same again. */
+	marker = (Marker){0};
+	buffer.len = 0;
+	assert_int_equal(marker_parse(stored, &marker), MARKER_VALID);
+	marker_put(&buffer, &marker);
+	assert_bytes_equal(buffer_bytes(&buffer), stored);
+	buffer_free(&buffer);
+}
+
+static void
+markers_keep_their_bytes(void **state)
+{
+	check_marker(LITERAL(INTENT), MARKER_INTENT, LITERAL("t\0uv\0"));
+	check_marker(LITERAL(WITNESS), MARKER_WITNESS, LITERAL("0123456789abcdef"));
+}
+
+/* Skipping a witness as someone else's message would deliver its rows twice. */
+static void
+damaged_markers_are_not_foreign(void **state)
+{
+	const Bytes unreadable[] = {
+		LITERAL("PGPW\2\2" MARKER_FIELDS "\0\0\0\0"),
+		LITERAL("PGPW\1\3" MARKER_FIELDS "\0\0\0\0"),
+		LITERAL("PGPW\1\1" MARKER_FIELDS "\0\0\0\1t"),
+		LITERAL("PGPW\1\2" MARKER_FIELDS "\0\0\0\1t"),
+		LITERAL(WITNESS "x"),
+	};
+	Bytes cut = LITERAL(WITNESS);
+	Marker marker;
+
+	for (size_t i = 0; i < COUNT_OF(unreadable); i++)
+		assert_int_equal(marker_parse(unreadable[i], &marker),
+						 MARKER_UNREADABLE);
+	while (--cut.len >= strlen("PGPW"))
+		assert_int_equal(marker_parse(cut, &marker), MARKER_UNREADABLE);
+	assert_int_equal(marker_parse(LITERAL(""), &marker), MARKER_FOREIGN);
+	assert_int_equal(marker_parse(LITERAL("hello"), &marker), MARKER_FOREIGN);
+}
+
+/* A later release has to reopen the producers of an earlier one. */
+static void
+producers_keep_their_name(void **state)
+{
+	char name[PRODUCER_NAME_SIZE];
+
+	writer_producer_name(&sample_writer, name);
+	assert_string_equal(name, "pg_pulsar-" SIXTEEN_IN_HEX "-2");
+}
+
+static void
+only_a_successor_supersedes(void **state)
+{
+	const uint64_t system = sample_writer.system;
+	const struct
+	{
+		Writer writer;
+		bool supersedes;
+	} cases[] = {
+		{{SIXTEEN_BYTES, 2, system, 3}, false},
+		{{SIXTEEN_BYTES, 2, system, 4}, true},
+		{{SIXTEEN_BYTES, 2, system + 1, 4}, false},
+		{{SIXTEEN_BYTES, 3, system + 1, 1}, true},
+		{{SIXTEEN_BYTES, 1, system, 4}, false},
+		{{"another", 3, system, 4}, false},
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
+		assert_int_equal(writer_supersedes(&cases[i].writer, &sample_writer),
+						 cases[i].supersedes);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(records_keep_their_bytes),
+		cmocka_unit_test(each_record_flag_keeps_its_meaning),
+		cmocka_unit_test(damaged_records_are_refused),
+		cmocka_unit_test(ids_keep_their_text),
+		cmocka_unit_test(other_texts_are_no_ids),
+		cmocka_unit_test(ids_keep_their_bytes),
+		cmocka_unit_test(markers_keep_their_bytes),
+		cmocka_unit_test(damaged_markers_are_not_foreign),
+		cmocka_unit_test(producers_keep_their_name),
+		cmocka_unit_test(only_a_successor_supersedes),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
