@@ -8,7 +8,7 @@ import os
 import secrets
 import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 
 import pytest
@@ -27,8 +27,6 @@ SEED = int(os.environ.get("PG_PULSAR_SEED") or secrets.randbelow(10**9))
 # A Pulsar transaction lives for at least four times this. So none can expire while we wait for a
 # recovery, and one that depended on an expiry would fail the test instead of slowing it.
 BROKER_TIMEOUT = round(PATIENCE * 2 / 3)
-
-BROKER_STALL = "Transaction buffer failed to recover snapshot"
 
 
 @pytest.mark.parametrize(
@@ -60,31 +58,32 @@ def wait_for_consumers(db, workload):
         )
 
 
-def run_kills(db, broker, workload, probe, say):
-    """Returns the recovery times, by what was recovered from."""
-    times = {}
+def run_kills(db, broker, workload, partitions, say):
+    """Returns lists of seconds, each from when the relay and the broker were both up."""
+    times = defaultdict(list)
     kills = schedule(KILLS, SEED)
+    probe = Probe(db, broker.service_url, partitions)
     probe.send_and_see()
-    stalls = 0
-    cause = "a PostgreSQL kill"
+    broker_is_new = False
     for number, kill in enumerate(kills, start=1):
         time.sleep(kill.after_seconds)
         strike(kill.victim, db, broker)
         both_up = time.monotonic()
-        if kill.victim == "broker":
-            cause = "a broker kill"
+        broker_is_new |= kill.victim == "broker"
         if number < len(kills) and kills[number].interrupts_recovery:
             say(f"kill {number}: {kill.victim}; the next interrupts its recovery")
             continue
 
+        if broker_is_new:
+            wait_until(lambda: all(map(broker.admin.has_loaded, partitions)), "topics to load")
+            times["the broker's own loading of the topics"].append(time.monotonic() - both_up)
         probe.send_and_see()
         seconds = time.monotonic() - both_up
-        wait_for_consumers(db, workload)
-        if stalls < (stalls := broker.log().count(BROKER_STALL)):
-            cause = "a kill after which the broker stalled on its own snapshots"
-        times.setdefault(cause, []).append(seconds)
+        side = "the broker, that loading included" if broker_is_new else "PostgreSQL"
+        times[f"recovery from a kill of {side}"].append(seconds)
         say(f"kill {number}: {kill.victim}; recovered in {seconds:.2f} s")
-        cause = "a PostgreSQL kill"
+        wait_for_consumers(db, workload)
+        broker_is_new = False
     return times
 
 
@@ -104,7 +103,7 @@ def test_chaos(broker, db, new_source, new_topic, capsys):
     ]
 
     with Workload(db, routes, SEED) as workload:
-        times = run_kills(db, broker, workload, Probe(db, broker.service_url, partitions), say)
+        times = run_kills(db, broker, workload, partitions, say)
         workload.stop_sending()
         db.wait_for_delivery()
         for source, _ in routes:
@@ -121,9 +120,9 @@ def test_chaos(broker, db, new_source, new_topic, capsys):
     applied = session.value("SELECT count(*) FROM applied")
     endings = workload.endings()
     say(f"{sent.total()} messages committed, {applied} consumed; undone: {dict(endings)}")
-    for cause, seconds in sorted(times.items()):
+    for what, seconds in times.items():
         median, worst = statistics.median(seconds), max(seconds)
-        say(f"recovery from {cause} ({len(seconds)}): median {median:.2f} s, worst {worst:.2f} s")
+        say(f"{what} ({len(seconds)} times): median {median:.2f} s, worst {worst:.2f} s")
     say(f"{faults}\n")
     assert faults == Faults()
     assert sent.keys() == {topic.name for topic in topics}

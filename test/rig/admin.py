@@ -125,6 +125,16 @@ class Admin:
         """Reads /admin/v3/transactions/<path>."""
         return self.request("GET", f"transactions/{path}", version=3)
 
+    def has_loaded(self, partition: str) -> bool:
+        """Has the broker load it, and says whether its transaction buffer has recovered."""
+        name = _path(partition).removeprefix("persistent/")
+        try:
+            self.internal_stats(partition)
+            state = self.transactions(f"transactionBufferStats/{name}")["state"]
+        except AdminError:
+            return False
+        return state in ("Ready", "NoSnapshot")
+
     def transactional_ack_records(self, topic: str, subscription: str) -> int:
         """Entries in the log that only acknowledgements in a transaction, and its end, write to."""
         name = f"{_path(topic).removeprefix('persistent/')}/{subscription}"

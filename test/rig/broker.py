@@ -32,6 +32,9 @@ _SETTINGS = {
     "managedLedgerDefaultWriteQuorum": "1",
     "managedLedgerDefaultAckQuorum": "1",
     "transactionCoordinatorEnabled": "true",
+    # Several threads would share one reader of the transaction buffers' snapshots as topics load.
+    # One takes the last snapshot, and another waits for it for up to 30 s.
+    "numTransactionReplayThreadPoolSize": "1",
     "journalSyncData": "true",
     "journalMaxGroupWaitMSec": "1",
     # Without this, a message near the broker's 5 MB limit hangs the bookie.
