@@ -42,24 +42,31 @@ RIDING_ACK = frames(Kind.ACK, DATA, in_txn)
 PLAIN_ACK = frames(Kind.ACK, DATA, plain)
 
 
+def commit_of_data(link):
+    """Matches no commit of a heartbeat, or of a recovery's sentinel."""
+    return lambda frame: COMMIT(frame) and frame.txn in {s.txn for s in link.frames(DATA_SEND)}
+
+
+def _alter_system(db, change):
+    def loaded_at():
+        with closing(db.connect()) as session:
+            return session.value("SELECT pg_conf_load_time()")
+
+    before = loaded_at()
+    with closing(db.connect()) as session:
+        session.execute(f"ALTER SYSTEM {change}")
+        session.execute("SELECT pg_reload_conf()")
+    wait_until(lambda: loaded_at() > before, "the settings to be reloaded")
+
+
 @contextmanager
 def broker_timeout(db, value):
     """For the connection pools that are made meanwhile, in the whole cluster."""
-
-    def run(*statements):
-        with closing(db.connect()) as session:
-            return [session.connection.execute(statement) for statement in statements]
-
-    def in_force():
-        with closing(db.connect()) as session:
-            return session.value("SHOW pulsar.broker_timeout") == value
-
-    run(f"ALTER SYSTEM SET pulsar.broker_timeout = '{value}'", "SELECT pg_reload_conf()")
-    wait_until(in_force, "the setting to be reloaded")
+    _alter_system(db, f"SET pulsar.broker_timeout = '{value}'")
     try:
         yield
     finally:
-        run("ALTER SYSTEM RESET pulsar.broker_timeout", "SELECT pg_reload_conf()")
+        _alter_system(db, "RESET pulsar.broker_timeout")
 
 
 def wait_for_state(db, state):

@@ -24,6 +24,7 @@ from linked import (
     WITNESS_SEND,
     answers,
     broker_timeout,
+    commit_of_data,
     frames,
     publish_in_order,
     show_frames,
@@ -35,6 +36,8 @@ from rig.waiting import PATIENCE, wait_until
 from topics import Source, Topic, numbered, texts
 
 SEED = os.environ.get("PG_PULSAR_SEED") or "0"
+
+OUR_PING = frames(Kind.PING, where=lambda frame: frame.to_broker)
 
 
 @pytest.fixture
@@ -69,18 +72,18 @@ def _arm(harm, match, link, after=None):
     return harm(link, lambda frame: (after is None or after.victim) and match(frame))
 
 
-def losing(requests, unanswered=None):
+def losing(requests, others=None):
     """Runs a test with `arm(link)` cutting, then swallowing, each request and each answer.
 
-    Nothing could notice the loss of an `unanswered` frame alone, and TCP loses none so. There the
-    rest of the connection is swallowed too.
+    The `others` have no deadline of their own, and TCP never loses a frame alone. With them, the
+    rest of their connection is swallowed too.
     """
     cases = {}
     for name, request in requests.items():
         for leg, match in {name: request, f"answer_to_{name}": answers(request)}.items():
             cases[f"cut-{leg}"] = Link.cut, match
             cases[f"swallow-{leg}"] = Link.swallow, match
-    for name, match in (unanswered or {}).items():
+    for name, match in (others or {}).items():
         cases[f"cut-{name}"] = Link.cut, match
         cases[f"swallow-{name}"] = Link.silence, match
     arms = [partial(_arm, *case) for case in cases.values()]
@@ -168,7 +171,7 @@ def test_a_send_or_its_receipt(broker, judge, link, bare_db, arm, deduplication)
     }
 )
 def test_while_recovering_from_a_lost_commit(link, db, sql, topic, arm):
-    commit = link.cut(COMMIT)
+    commit = link.cut(commit_of_data(link))
     fault = arm(link, after=commit)
     sql.send(topic.name, "first")
     fault.wait()
@@ -195,21 +198,21 @@ def test_the_refusal_of_a_producer(broker, link, sql, topic, arm):
 @losing({}, {"close_producer": frames(Kind.CLOSE_PRODUCER, DATA, lambda f: not f.to_broker)})
 def test_the_news_that_a_producer_is_closed(broker, link, db, sql, topic, arm):
     fault = arm(link)
+    sent = []
 
     def unloaded():
-        sql.send(topic.name, str(len(sent)))
         sent.append(str(len(sent)))
+        sql.send(topic.name, sent[-1])
         db.wait_for_delivery()
         broker.admin.unload(topic.name)
         return fault.victim
 
-    sent = []
     wait_until(unloaded, "the broker to close our producer")
     sql.send(topic.name, "last")
     assert texts(topic.delivered(db)) == [*sent, "last"]
 
 
-@losing({"ping": frames(Kind.PING, where=lambda frame: frame.to_broker)})
+@losing({}, {"ping": OUR_PING, "pong": answers(OUR_PING)})
 def test_while_idle(link, db, topic, arm):
     lost = arm(link).wait()
     wait_until(lambda: lost.connection not in link.open_connections(), "the connection to close")
@@ -307,6 +310,16 @@ def test_while_unsubscribing(broker, link, sql, source, arm):
     wait_until(lambda: not broker.admin.subscriptions(source.topic.name), "it to be gone")
     publish_in_order(source, numbered(3))
     sql.call("create_subscription", source.subscription, source.topic.name)
+    assert source.remaining(sql) == numbered(3)
+
+
+@losing({"seek": frames(Kind.SEEK, DATA)})
+def test_while_seeking(link, sql, source, arm):
+    publish_in_order(source, numbered(3))
+    assert source.remaining(sql) == numbered(3)
+    fault = arm(link)
+    sql.call("seek", source.subscription, "2000-01-01")
+    fault.wait()
     assert source.remaining(sql) == numbered(3)
 
 

@@ -22,6 +22,7 @@ from linked import (
     WITNESS_SEND,
     answers,
     broker_timeout,
+    commit_of_data,
     frames,
     show_frames,
     start_relay,
@@ -74,7 +75,7 @@ def witness_topic(link):
 
 def test_1_recovery_reads_up_to_a_sentinel_that_it_has_committed(link, db, sql, topic):
     """A plain one could overtake a witness, which would then go unread."""
-    lost = link.cut(COMMIT)
+    lost = link.cut(commit_of_data(link))
     sql.send(topic.name, "once")
     assert texts(topic.delivered(db)) == ["once"]
 
@@ -157,7 +158,7 @@ def test_4_the_witness_decides_a_commit_that_is_never_answered(broker, link, db,
         broker.admin.terminate(doomed.name)
         return commit.raw
 
-    raced = link.corrupt(COMMIT, terminate_first)
+    raced = link.corrupt(commit_of_data(link), terminate_first)
     with sql.transaction():
         sql.send(doomed.name, "stranded")
         txn_id = sql.send(other.name, "once")
@@ -190,7 +191,7 @@ def test_5_a_replaced_relay_can_still_commit(link, db, sql, topic, winner):
     sql.send(topic.name, "before")
     db.wait_for_delivery()
 
-    commit, abort = link.delay(COMMIT), link.delay(ABORT)
+    commit, abort = link.delay(commit_of_data(link)), link.delay(ABORT)
     sql.send(topic.name, "once")
     old_connection = commit.wait().connection
     db.restart_relay()
@@ -236,7 +237,7 @@ def test_7_a_key_keeps_its_order_when_a_pending_ack_is_aborted(link, db, sql, so
         return message.payload.decode()
 
     source.topic.publish([Outgoing(payload, "key") for payload in (b"1", b"2", b"3")])
-    commit = link.swallow(COMMIT)
+    commit = link.swallow(commit_of_data(link))
     assert apply() == "1"
     assert commit.wait().txn == link.wait_for(RIDING_ACK).txn
     db.restart_relay()

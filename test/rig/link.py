@@ -93,7 +93,7 @@ class Link:
     def __init__(self, broker_url: str) -> None:
         broker = urlsplit(broker_url)
         self._broker = (broker.hostname, broker.port or 6650)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A match may look at the frames so far.
         self._frames: list[Frame] = []
         self._faults: list[Fault] = []
         self._connections: list[_Connection] = []
