@@ -10,15 +10,19 @@ import os
 import shutil
 import socket
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
+from linked import show_frames
 from rig.broker import Broker, ExistingBroker
 from rig.cluster import Cluster, forget_libpq_variables
 from rig.database import Database
 from rig.installation import staged_installation
 from rig.judge import Judge
+from rig.link import Link
+from rig.listener import Listener
+from rig.namespace import Namespace
 from rig.ports import LOOPBACK
 from rig.processes import unwind_on_signals
 from topics import Source, Topic
@@ -79,6 +83,21 @@ def unreachable_url():
 
 
 @pytest.fixture
+def link(broker):
+    """A faulty link to the broker, whose last frames go into a failure's report."""
+    with Link(broker.service_url) as opened:
+        yield opened
+        show_frames(opened)
+
+
+@pytest.fixture
+def listener():
+    """A port that takes connections and never answers."""
+    with closing(Listener()) as listening:
+        yield listening
+
+
+@pytest.fixture
 def cluster(request, installation):
     """Fails the test if the server crashed, and adds the server's log to a failure's report."""
     if mark := request.node.get_closest_marker("private_cluster"):
@@ -102,7 +121,38 @@ def check_log(cluster, position):
 
 
 @pytest.fixture
-def new_database(cluster):
+def new_cluster(installation):
+    """Makes further clusters, not yet started, and checks their logs as `cluster` does."""
+    with ExitStack() as cleanup:
+
+        def create(settings=None):
+            created = Cluster(installation, settings)
+            cleanup.callback(check_and_close, created)
+            return created
+
+        yield create
+
+
+def check_and_close(cluster):
+    with closing(cluster):
+        check_log(cluster, 0)
+
+
+@pytest.fixture
+def new_standby(cluster, new_cluster):
+    """Starts streaming standbys of `cluster`, under the name `standby`."""
+
+    def create():
+        standby = new_cluster(cluster.settings | {"cluster_name": "standby"})
+        standby.copy_from(cluster, standby=True)
+        standby.start()
+        return standby
+
+    return create
+
+
+@pytest.fixture
+def new_database(request, cluster):
     """Makes empty databases, without the extension."""
     databases = []
 
@@ -112,7 +162,10 @@ def new_database(cluster):
 
     yield create
     for database in databases:
-        database.drop()
+        if request.node.get_closest_marker("private_cluster"):
+            database.disconnect()  # The cluster goes as a whole, and may be in no state to serve.
+        else:
+            database.drop()
 
 
 @pytest.fixture
@@ -139,13 +192,19 @@ def judge(broker):
 def new_topic(broker, judge):
     """Makes topics with unique names. One without partitions is created by its first use."""
 
-    def create(partitions=0):
-        name = unique("topic")
+    def create(partitions=0, namespace=None):
+        name = namespace.topic(unique("topic")) if namespace else unique("topic")
         if partitions:
             broker.admin.create_topic(name, partitions)
         return Topic(name, judge, broker.admin)
 
     return create
+
+
+@pytest.fixture
+def namespace(broker):
+    """A namespace whose policies the test may change."""
+    return Namespace(broker.admin, f"public/{unique('namespace')}")
 
 
 @pytest.fixture

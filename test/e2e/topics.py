@@ -38,6 +38,10 @@ class Topic:
         db.wait_for_delivery()
         return self.judge.read(self.name)
 
+    def texts(self):
+        """The payloads that the topic holds by now, whatever is still to be sent to it."""
+        return texts(self.judge.read(self.name))
+
     def stats(self):
         return self.admin.stats(self.name)
 
@@ -52,6 +56,13 @@ class Source:
 
     def backlog(self):
         return self.topic.admin.backlog(self.topic.name, self.subscription)
+
+    def take(self, session, count=1):
+        """Receives and acknowledges messages in one transaction, and returns them."""
+        with session.transaction():
+            messages = session.receive(self.subscription, count)
+            session.ack(*messages)
+        return messages
 
     def wait_until_empty(self):
         wait_until(lambda: self.backlog() == 0, "the subscription to be empty on the broker")

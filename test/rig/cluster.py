@@ -3,10 +3,11 @@
 import os
 import pwd
 import re
+import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rig.errors import RigError
@@ -103,6 +104,35 @@ class Cluster:
         with (self.data / "postgresql.conf").open("a") as configuration:
             configuration.write("include 'rig.conf'\n")
 
+    def copy_from(self, original: "Cluster", *, standby: bool) -> None:
+        """Takes a base backup as its data. A standby follows the original once started."""
+        self.run_as_owner(
+            "pg_basebackup",
+            *("--host", original.directory, "--pgdata", self.data),
+            *("--checkpoint=fast", "--no-sync", "--no-manifest"),
+            *(["--write-recovery-conf"] if standby else []),
+        )
+
+    def upgrade_from(self, old: "Cluster") -> None:
+        """Takes over the data of a stopped cluster with pg_upgrade."""
+        # pg_upgrade starts the server next to pg_ctl, and only ours sees the extension.
+        programs = self.installation.postgres.parent
+        for program in self.installation.bindir.iterdir():
+            if not (programs / program.name).exists():
+                if program.name == "pg_ctl":
+                    shutil.copy(program, programs)
+                else:
+                    (programs / program.name).symlink_to(program)
+        self._initialise()
+        self._write_settings()
+        old._write_settings()
+        self.run_as_owner(
+            "pg_upgrade",
+            *("--old-bindir", programs, "--old-datadir", old.data),
+            *("--new-bindir", programs, "--new-datadir", self.data),
+            *("--socketdir", self.directory),
+        )
+
     def _write_settings(self) -> None:
         address = {"unix_socket_directories": str(self.directory), "port": str(self.port)}
         path = self.data / "rig.conf"
@@ -138,6 +168,40 @@ class Cluster:
             return subprocess.run(probe, env=self.environment()).returncode == 0
 
         wait_until(accepts_connections, "PostgreSQL to accept connections")
+
+    def _ask(self, query: str) -> str:
+        return self.run_as_owner("psql", "-X", "--tuples-only", "--no-align", "-c", query).strip()
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """Changes settings with a reload. Returns once every process has been signalled."""
+        self.settings.update(settings)
+        self._write_settings()
+        loaded_at = "SELECT pg_conf_load_time()"
+        before = self._ask(loaded_at)
+        self._ask("SELECT pg_reload_conf()")
+        wait_until(lambda: self._ask(loaded_at) != before, "the reload")
+
+    def catch_up_with(self, primary: "Cluster") -> None:
+        """Waits until this standby has replayed all that the primary has flushed."""
+        target = primary._ask("SELECT pg_current_wal_flush_lsn()")
+        replayed = f"SELECT pg_last_wal_replay_lsn() >= '{target}'"
+        wait_until(lambda: self._ask(replayed) == "t", "the standby to catch up")
+
+    def promote(self) -> None:
+        if self._ask(f"SELECT pg_promote(wait_seconds => {PATIENCE:.0f})") != "t":
+            raise RigError(f"the standby was not promoted:\n{last_lines(self.log())}")
+
+    @contextmanager
+    def suspended(self, backend_type: str) -> Iterator[None]:
+        """Hangs the cluster's one process of this type."""
+        query = f"SELECT pid FROM pg_stat_activity WHERE backend_type = '{backend_type}'"
+        pid = int(wait_until(lambda: self._ask(query), f"a {backend_type}"))
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            if self._process is not None and pid in children_of(self._process.pid):
+                os.kill(pid, signal.SIGCONT)
 
     def stop(self) -> None:
         """A fast shutdown."""

@@ -1,12 +1,15 @@
 """A database in a throwaway cluster."""
 
+import copy
 import subprocess
 from contextlib import closing
+from typing import Any
 
 from psycopg.conninfo import make_conninfo
 from psycopg.sql import SQL, Identifier, Literal
 
 from rig.cluster import SUPERUSER, Cluster
+from rig.errors import RigError
 from rig.session import Session
 from rig.waiting import PATIENCE, wait_until
 
@@ -27,6 +30,12 @@ class Database:
         self.name = name
         self._sessions: list[Session] = []
         self._administer(f'CREATE DATABASE "{name}" {options}')
+
+    def within(self, cluster: Cluster) -> "Database":
+        """This database in a standby, a clone or an upgrade of its cluster."""
+        twin = copy.copy(self)
+        twin.cluster = cluster
+        return twin
 
     def _administer(self, statement: str) -> None:
         with closing(_connect(self.cluster, "postgres")) as session:
@@ -70,6 +79,33 @@ class Database:
             text=True,
             timeout=PATIENCE,
         )
+
+    def dump(self, *options: str) -> str:
+        """What pg_dump prints."""
+        return self.cluster.run_as_owner("pg_dump", *options, self.name)
+
+    def restore(self, dump: str) -> None:
+        if (result := self.psql(dump)).returncode != 0:
+            raise RigError(f"the dump was not restored:\n{result.stderr}")
+
+    def status(self, server: str = "pulsar") -> Any:
+        with self._visit() as session:
+            return session.row("SELECT * FROM pulsar.status WHERE server = %s", server)
+
+    def wait_for_state(self, state: str, server: str = "pulsar") -> Any:
+        """Returns the server's row of pulsar.status once it shows this state."""
+        query = "SELECT * FROM pulsar.status WHERE server = %s AND state = %s"
+        with self._visit() as session:
+            try:
+                return wait_until(lambda: session.rows(query, server, state), f"state {state}")[0]
+            except TimeoutError as error:
+                raise TimeoutError(f"{error}\n{self.status(server)}") from None
+
+    def witness_topic(self, server: str = "pulsar") -> str:
+        """The short name of the server's default witness topic."""
+        query = "SELECT 'pg_pulsar_witness_' || id FROM pulsar.servers WHERE name = %s"
+        with self._visit() as session:
+            return str(session.value(query, server))
 
     def wait_for_delivery(self) -> None:
         """Returns once the backlog is empty."""

@@ -1,6 +1,7 @@
 """A connection to PostgreSQL, with shorthands for the extension's calls."""
 
 import time
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 from uuid import UUID
@@ -8,7 +9,7 @@ from uuid import UUID
 import psycopg
 from psycopg.rows import namedtuple_row
 
-from rig.waiting import PATIENCE
+from rig.waiting import PATIENCE, wait_until
 
 
 class Session:
@@ -23,6 +24,10 @@ class Session:
     def _note(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.severity_nonlocalized == "WARNING":
             self.warnings.append(notice.sqlstate)
+
+    @property
+    def pid(self) -> int:
+        return self.connection.info.backend_pid
 
     def close(self) -> None:
         self.connection.close()
@@ -57,6 +62,20 @@ class Session:
     def send(self, topic: str, payload: object, **named: object) -> UUID:
         txn_id: UUID = self.call("txn_send", topic, payload, **named)
         return txn_id
+
+    def send_all(self, topic: str, payloads: Iterable[object]) -> list[UUID]:
+        """Outside a transaction, each is a transaction of its own."""
+        return [self.send(topic, payload) for payload in payloads]
+
+    def backlog(self) -> list[tuple[UUID, str, UUID | None]]:
+        """The id, state and blocked_by of each undelivered transaction, in order."""
+        return self.rows("SELECT id, state, blocked_by FROM pulsar.backlog")
+
+    def wait_for_status(self, txn_id: UUID, status: str) -> None:
+        wait_until(lambda: self.call("txn_status", txn_id) == status, f"{txn_id} to be {status}")
+
+    def discard(self, txn_id: UUID) -> list[Any]:
+        return self.rows("SELECT * FROM pulsar.discard(%s)", txn_id)
 
     def ack(self, *messages: Any) -> None:
         if messages:

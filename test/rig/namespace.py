@@ -1,0 +1,60 @@
+"""A namespace of a test's own, and the ways to make its topics refuse or forget messages."""
+
+from rig.admin import Admin
+from rig.waiting import wait_until
+
+
+class Namespace:
+    """Creates it. Methods take a topic's full name."""
+
+    def __init__(self, admin: Admin, name: str) -> None:
+        self.name = name
+        self._admin = admin
+        admin.create_namespace(name)
+
+    def topic(self, short_name: str) -> str:
+        return f"persistent://{self.name}/{short_name}"
+
+    def _set_policy(self, policy: str, value: object) -> None:
+        self._admin.request("POST", f"namespaces/{self.name}/{policy}", value)
+
+    def forbid_topic_creation(self) -> None:
+        self._set_policy("autoTopicCreation", {"allowAutoTopicCreation": False})
+
+    def retain_nothing(self) -> None:
+        """As a broker does by default, keeps only what some subscription has not acknowledged."""
+        self._set_policy("retention", {"retentionTimeInMinutes": 0, "retentionSizeInMB": 0})
+
+    def limit_backlog(self, size: int, policy: str) -> None:
+        """`policy` is producer_exception or producer_request_hold."""
+        self._set_policy("backlogQuota", {"limitSize": size, "limitTime": -1, "policy": policy})
+
+    def limit_publish_rate(self, bytes_per_second: int) -> None:
+        """-1 lifts the limit."""
+        rate = {"publishThrottlingRateInMsg": -1, "publishThrottlingRateInByte": bytes_per_second}
+        self._set_policy("publishRate", rate)
+
+    def limit_message_size(self, topic: str, size: int) -> None:
+        path = f"{_path(topic)}/maxMessageSize"
+        self._admin.request("POST", path, size)
+        wait_until(lambda: self._admin.request("GET", path) == size, "the size limit to apply")
+
+    def clear_backlog(self, topic: str, subscription: str) -> None:
+        self._admin.request("POST", f"{_path(topic)}/subscription/{subscription}/skip_all")
+
+    def trim(self, topic: str) -> None:
+        """Drops now what the retention policy would drop in time."""
+        self._admin.unload(topic)  # The ledger being written is never dropped.
+        self._admin.request("POST", f"{_path(topic)}/trim")
+
+    def truncate(self, topic: str) -> None:
+        """Drops all messages, whatever the subscriptions want kept, as a message TTL does."""
+        self._admin.unload(topic)
+        self._admin.request("DELETE", f"{_path(topic)}/truncate")
+
+    def delete(self, topic: str) -> None:
+        self._admin.request("DELETE", f"{_path(topic)}?force=true")
+
+
+def _path(topic: str) -> str:
+    return topic.replace("://", "/")
