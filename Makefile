@@ -7,7 +7,8 @@ PROTOC ?= $(if $(shell command -v protoc-c),protoc-c,protoc)
 
 # What the build needs, as pkg-config name and Debian package.
 LIBRARIES = libuv:libuv1-dev libprotobuf-c:libprotobuf-c-dev liblz4:liblz4-dev \
-	libzstd:libzstd-dev zlib:zlib1g-dev snappy:libsnappy-dev
+	libzstd:libzstd-dev zlib:zlib1g-dev snappy:libsnappy-dev openssl:libssl-dev \
+	libcurl:libcurl4-openssl-dev libpq:libpq-dev
 LIBRARY_NAMES = $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARY_NAMES) 2>/dev/null)
 LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARY_NAMES) 2>/dev/null)
@@ -80,6 +81,6 @@ $(TIDY_TARGETS): tidy/%: $(PROTOCOL).h
 		{ ! grep -v ' generated\.$$'; }
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 
 .PHONY: prerequisites installcheck lint-c format $(TIDY_TARGETS)

@@ -101,15 +101,6 @@ server_argument(FunctionCallInfo fcinfo, int n)
 									  : text_to_cstring(PG_GETARG_TEXT_PP(n)));
 }
 
-void
-refuse_correlation_id(FunctionCallInfo fcinfo, int n)
-{
-	if (!PG_ARGISNULL(n))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("correlation ids are not supported"),
-						errhint("Make the calls in one transaction block.")));
-}
-
 char *
 excerpt(const char *text)
 {
@@ -211,8 +202,7 @@ parse_message_id(Datum value, bool is_null, MessageId *id)
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 						errmsg("message id must not be null")));
 
-	/* The inbox stores positions as bigint, and no broker gives a negative one.
-	 */
+	/* The inbox stores positions as bigint; no broker gives a negative one. */
 	if (!message_id_parse(bytes_of_varlena(value), id) ||
 		(int64) (id->position.ledger | id->position.entry) < 0)
 		ereport(

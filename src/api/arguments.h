@@ -28,8 +28,6 @@ extern int64 duration_argument(FunctionCallInfo fcinfo, int n, const char *name,
 extern int64 timeout_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *server_argument(FunctionCallInfo fcinfo, int n);
 
-extern void refuse_correlation_id(FunctionCallInfo fcinfo, int n);
-
 /* Yields the full name, in UTF-8, of a topic that may be used. */
 extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 						   char topic[TOPIC_NAME_SIZE]);

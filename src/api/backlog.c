@@ -101,8 +101,7 @@ refuse_unless_delivered(const pg_uuid_t *id)
 		failure_report(ERROR, &failure);
 }
 
-/* One that has been settled has none, so that this can be joined to the view.
- */
+/* A settled one has none, so that this can be joined to the view. */
 PG_FUNCTION_INFO_V1(pg_pulsar_backlog_messages);
 Datum
 pg_pulsar_backlog_messages(PG_FUNCTION_ARGS)

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
+#include "api/correlation.h"
 #include "api/rows.h"
 #include "convert.h"
 #include "xact/call.h"
@@ -73,7 +74,8 @@ pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
 							   PG_GETARG_INT32(1))));
 	wait_us = duration_argument(fcinfo, 2, "wait", 0);
 	lease_us = duration_argument(fcinfo, 3, "lease", 0);
-	refuse_correlation_id(fcinfo, 4);
+	if (!PG_ARGISNULL(4))
+		return forward_call(fcinfo, 4);
 	if (!subscription_by_name(name, &reception.subscription))
 		raise_no_subscription(name);
 
@@ -158,7 +160,8 @@ Datum
 pg_pulsar_txn_ack(PG_FUNCTION_ARGS)
 {
 	require_writable("txn_ack()");
-	refuse_correlation_id(fcinfo, 1);
+	if (!PG_ARGISNULL(1))
+		return forward_call(fcinfo, 1);
 	return acknowledge(&PG_GETARG_DATUM(0), &PG_ARGISNULL(0), 1);
 }
 
@@ -171,7 +174,8 @@ pg_pulsar_txn_ack_array(PG_FUNCTION_ARGS)
 	int n_ids = 0;
 
 	require_writable("txn_ack()");
-	refuse_correlation_id(fcinfo, 1);
+	if (!PG_ARGISNULL(1))
+		return forward_call(fcinfo, 1);
 
 	/* NULL is what array_agg() makes of receiving nothing. */
 	if (!PG_ARGISNULL(0))

@@ -13,6 +13,7 @@
 #include "utils/jsonb.h"
 
 #include "api/arguments.h"
+#include "api/correlation.h"
 #include "api/rows.h"
 #include "compat.h"
 #include "convert.h"
@@ -180,7 +181,8 @@ send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload)
 	Message message = {0};
 
 	require_writable("txn_send()");
-	refuse_correlation_id(fcinfo, ARG_CORRELATION_ID);
+	if (!PG_ARGISNULL(ARG_CORRELATION_ID))
+		return forward_call(fcinfo, ARG_CORRELATION_ID);
 	server = server_argument(fcinfo, ARG_SERVER);
 	topic_argument(fcinfo, ARG_TOPIC, server, topic);
 

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
+#include "api/correlation.h"
 #include "compat.h"
 #include "convert.h"
 #include "store/outcome.h"
@@ -44,7 +45,8 @@ pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
 	const Server *server;
 
 	require_writable("txn_begin()");
-	refuse_correlation_id(fcinfo, 0);
+	if (!PG_ARGISNULL(0))
+		return forward_call(fcinfo, 0);
 	lifetime_us = duration_argument(fcinfo, 1, "lifetime", 0);
 	if (lifetime_us == 0 && !PG_ARGISNULL(1))
 		ereport(
@@ -78,7 +80,8 @@ pg_pulsar_txn_commit(PG_FUNCTION_ARGS)
 	bool wait;
 
 	require_preload();
-	refuse_correlation_id(fcinfo, 0);
+	if (!PG_ARGISNULL(0))
+		return forward_call(fcinfo, 0);
 	wait = bool_argument(fcinfo, 1, "wait");
 	return uuid_result(txn_seal(wait, timeout_argument(fcinfo, 2)));
 }
@@ -88,7 +91,8 @@ Datum
 pg_pulsar_txn_abort(PG_FUNCTION_ARGS)
 {
 	require_preload();
-	refuse_correlation_id(fcinfo, 0);
+	if (!PG_ARGISNULL(0))
+		return forward_call(fcinfo, 0);
 	return uuid_result(txn_drop_operations());
 }
 

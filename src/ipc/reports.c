@@ -74,6 +74,17 @@ server_slot_publish(ServerSlot *slot, const ServerReport *report)
 	SpinLockRelease(&slot->mutex);
 }
 
+bool
+server_reports_equal(const ServerReport *a, const ServerReport *b)
+{
+	return a->state == b->state && a->deliveries == b->deliveries &&
+		   a->redos == b->redos &&
+		   a->suppressed_redeliveries == b->suppressed_redeliveries &&
+		   a->last_error.sqlstate == b->last_error.sqlstate &&
+		   strcmp(a->last_error.message, b->last_error.message) == 0 &&
+		   strcmp(a->last_error.detail, b->last_error.detail) == 0;
+}
+
 void
 server_slot_set_carried(ServerSlot *slot, Carried carried)
 {

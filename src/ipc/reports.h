@@ -14,6 +14,7 @@
 extern ServerSlot *server_slot_claim(const pg_uuid_t *server);
 extern void server_slot_free(ServerSlot *slot);
 extern void server_slot_publish(ServerSlot *slot, const ServerReport *report);
+extern bool server_reports_equal(const ServerReport *a, const ServerReport *b);
 extern void server_slot_set_carried(ServerSlot *slot, Carried carried);
 
 /* For these two the caller holds the lock exclusively. */
@@ -30,8 +31,7 @@ extern void backlog_bytes_add(const pg_uuid_t *server, int64 bytes);
 /* Rows of this database's journal have gone without being subtracted. */
 extern void backlog_bytes_distrust(void);
 
-/* If so, correct the estimate with what "count" returns, which may raise one.
- */
+/* If so, correct the estimate by calling "count", which may raise an error. */
 extern void backlog_bytes_verify(const pg_uuid_t *server,
 								 int64 (*count)(const pg_uuid_t *server));
 

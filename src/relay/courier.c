@@ -259,8 +259,7 @@ pick_load(Courier *courier)
 		pg_atomic_write_u64(&courier->slot->backlog_bytes, 0);
 }
 
-/* While the machine is idle: get it a load, or deal with one that needs none.
- */
+/* While the machine is idle: get it a load, or finish one without it. */
 static bool
 next_load_event(Courier *courier, Event *event)
 {

@@ -141,8 +141,8 @@ refresh_subscriptions(Link *link)
 void
 link_refresh(Link *link, const Server *server, const Failure *problem)
 {
-	bool options_changed = memcmp(&server->options, &link->server.options,
-								  sizeof(ServerOptions)) != 0;
+	bool options_changed =
+		!options_equal(&server->options, &link->server.options);
 
 	if (server->epoch != link->server.epoch || problem->sqlstate != 0)
 		drop_courier(link);
@@ -330,7 +330,7 @@ publish_report(Link *link)
 	if (report->last_error.sqlstate == 0 && failure != NULL)
 		report->last_error = *failure;
 
-	if (memcmp(report, published, sizeof(ServerReport)) == 0)
+	if (server_reports_equal(report, published))
 		return;
 	log_change(link, published);
 	waiters_need_answers |=

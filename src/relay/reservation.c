@@ -263,8 +263,7 @@ reservation_release(Holder *holder, uint32 committed_receives)
 	{
 		Offer *offer = dlist_head_element(Offer, node, &holder->offers);
 
-		/* One that we know by its XID alone leaves a lease running as it was.
-		 */
+		/* One known by its XID alone leaves a lease running as it was. */
 		if (offer->lease_us > 0 && holder->xact.number == 0)
 			offer_delay(offer, offer->delayed_until);
 		else if (offer->lease_us > 0 && !offer->is_undone &&

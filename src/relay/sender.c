@@ -365,8 +365,7 @@ sender_send(Sender *sender, TxnId txn)
 			return refuse_unreadable(sender, row);
 	}
 
-	/* Compression may have left room, and there may be no receipt to wake us.
-	 */
+	/* Compression may have left room, and no receipt may come to wake us. */
 	turn_again();
 	return check_outlets(sender, &unconfirmed);
 }

@@ -286,3 +286,11 @@ options_parse(List *definitions, Oid catalog, ServerOptions *options,
 	}
 	return true;
 }
+
+/* Parsing begins by zeroing, so even the padding compares equal. */
+bool
+options_equal(const ServerOptions *a, const ServerOptions *b)
+{
+	return bytes_equal((Bytes){(const uint8_t *) a, sizeof(ServerOptions)},
+					   (Bytes){(const uint8_t *) b, sizeof(ServerOptions)});
+}

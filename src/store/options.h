@@ -40,4 +40,6 @@ extern bool options_parse(List *definitions, Oid catalog,
 extern bool options_allow_topic(const ServerOptions *options,
 								const char *topic);
 
+extern bool options_equal(const ServerOptions *a, const ServerOptions *b);
+
 #endif /* STORE_OPTIONS_H */

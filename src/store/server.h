@@ -52,8 +52,7 @@ extern void server_write(const Server *server);
 /* Have every session forget what it knows of servers, at commit. */
 extern void servers_invalidate(void);
 
-/* Anything but SERVER_IS_RUNNING means that the broker must not be contacted.
- */
+/* With anything but SERVER_IS_RUNNING, the broker must not be contacted. */
 extern ServerState server_intended_state(const Server *server);
 
 /* If so, describe that as the error of a call that needs the broker. */

@@ -52,6 +52,7 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_INBOX] = {"inbox", 6},
 	[TABLE_FLOORS] = {"inbox_floors", 4},
 	[TABLE_DEAD_LETTERS] = {"dead_letter_store", 9},
+	[TABLE_SCHEMAS] = {"topic_schemas", 4},
 };
 
 /* The OIDs are good while these two are equal. */

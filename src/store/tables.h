@@ -18,7 +18,7 @@
 
 #define EXTENSION_NAME "pg_pulsar"
 #define SCHEMA_NAME "pulsar"
-#define MAX_TABLE_COLUMNS 12
+#define MAX_TABLE_COLUMNS 16
 
 typedef enum TableId
 {
@@ -34,6 +34,7 @@ typedef enum TableId
 	TABLE_INBOX,
 	TABLE_FLOORS,
 	TABLE_DEAD_LETTERS,
+	TABLE_SCHEMAS,
 	N_TABLES
 } TableId;
 

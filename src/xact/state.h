@@ -41,8 +41,10 @@ extern Outbox *txn_outbox(int number);
 extern Outbox *txn_find_outbox(const pg_uuid_t *server);
 extern Outbox *txn_add_outbox(const Server *server);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): "i" is declared here */
 #define foreach_outbox_number(i)                                               \
-	for (int i = txn_state()->first_outbox; (i) < txn_outbox_count(); (i)++)
+	for (int i = txn_state()->first_outbox; i < txn_outbox_count(); i++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* None of these can fail. */
 extern void AtSubCommit_TxnState(void);

@@ -128,8 +128,7 @@ AfterCommit_AwaitDelivery(const pg_uuid_t *id, int64 timeout_us)
 		}
 		session_nap_until(deadline);
 
-		/* DROP DATABASE, of any database, waits until every process has done
-		 * so. */
+		/* DROP DATABASE, of any database, waits for every process to do so. */
 		if (ProcSignalBarrierPending)
 			ProcessProcSignalBarrier();
 	}

@@ -5,7 +5,7 @@
  *
  * The first test runs the machine as it is.  Each of the others plants a bug,
  * and passes if some schedule then ends in the violation that the bug should
- *cause; or, where a second defence covers it, if none does.
+ * cause; or, where a second defence covers it, if none does.
  *
  *-------------------------------------------------------------------------
  */
