@@ -1,0 +1,212 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.google.protobuf.Timestamp;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.security.KeyPairGenerator;
+import java.util.ArrayList;
+import java.util.Base64;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import org.apache.pulsar.client.api.*;
+import org.apache.pulsar.client.api.transaction.Transaction;
+import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
+
+/**
+ * Pulsar's official Java client, worked by test/rig/java_client.py.
+ *
+ * <p>Each line of input is a request in JSON, and is answered with a line that holds "result" or
+ * "error". Bytes travel in Base64. Consumers, messages and transactions stay here, and are known to
+ * the other side by number.
+ */
+public class Puppet {
+    /** What the JSON and Avro schemas describe. */
+    public static class Order {
+        public String item;
+        public int quantity;
+
+        @Override
+        public String toString() {
+            return quantity + " x " + item;
+        }
+    }
+
+    private static final ObjectMapper JSON = new ObjectMapper();
+
+    private final PulsarClient client;
+    private final List<Object> objects = new ArrayList<>();
+
+    Puppet(String serviceUrl) throws Exception {
+        client = PulsarClient.builder().serviceUrl(serviceUrl).enableTransaction(true).build();
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        PrintStream answers = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+        System.setOut(System.err); // The client logs there.
+
+        var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        var puppet = new Puppet(arguments[0]);
+        for (String line; (line = requests.readLine()) != null; ) {
+            Map<String, Object> answer = new HashMap<>();
+            try {
+                answer.put("result", puppet.perform(JSON.readTree(line)));
+            } catch (Exception error) {
+                answer.put("error", error.toString());
+            }
+            answers.println(JSON.writeValueAsString(answer));
+        }
+        System.exit(0);
+    }
+
+    private Object perform(JsonNode request) throws Exception {
+        return switch (request.get("action").asText()) {
+            case "publish" -> publish(request);
+            case "subscribe" -> keep(subscribe(request));
+            case "receive" -> receive(request);
+            case "acknowledge" -> acknowledge(request);
+            case "close" -> named(request, "consumer", Consumer.class).closeAsync().get();
+            case "begin" -> keep(begin(request));
+            case "commit" -> named(request, "transaction", Transaction.class).commit().get();
+            case "abort" -> named(request, "transaction", Transaction.class).abort().get();
+            case "describe" -> schema(request).getSchemaInfo().getSchemaDefinition();
+            default -> throw new IllegalArgumentException(request.get("action").asText());
+        };
+    }
+
+    private int keep(Object object) {
+        objects.add(object);
+        return objects.size() - 1;
+    }
+
+    private <T> T named(JsonNode request, String field, Class<T> type) {
+        return request.hasNonNull(field) ? type.cast(objects.get(request.get(field).asInt())) : null;
+    }
+
+    private static Schema<?> schema(JsonNode request) {
+        return switch (request.path("schema").asText("bytes")) {
+            case "bytes" -> Schema.BYTES;
+            case "string" -> Schema.STRING;
+            case "json" -> Schema.JSON(Order.class);
+            case "avro" -> Schema.AVRO(Order.class);
+            case "protobuf_native" -> Schema.PROTOBUF_NATIVE(Timestamp.class);
+            default -> throw new IllegalArgumentException(request.get("schema").asText());
+        };
+    }
+
+    private static CryptoKeyReader throwawayKey() throws Exception {
+        byte[] key = KeyPairGenerator.getInstance("RSA").generateKeyPair().getPublic().getEncoded();
+        String pem = "-----BEGIN PUBLIC KEY-----\n%s\n-----END PUBLIC KEY-----\n"
+                .formatted(Base64.getMimeEncoder().encodeToString(key));
+        String url = "data:application/x-pem-file;base64,"
+                + Base64.getEncoder().encodeToString(pem.getBytes(StandardCharsets.US_ASCII));
+        return DefaultCryptoKeyReader.builder().defaultPublicKey(url).build();
+    }
+
+    private Producer<byte[]> openProducer(JsonNode request) throws Exception {
+        Schema<?> schema = schema(request);
+        int batchSize = request.get("batch_size").asInt();
+        ProducerBuilder<byte[]> builder = client
+                .newProducer(schema == Schema.BYTES ? Schema.BYTES : Schema.AUTO_PRODUCE_BYTES(schema))
+                .topic(request.get("topic").asText())
+                .compressionType(CompressionType.valueOf(request.get("compression").asText()))
+                .compressionMinMsgBodySize(0)
+                .hashingScheme(HashingScheme.valueOf(request.get("hashing").asText()))
+                .blockIfQueueFull(true)
+                .enableChunking(batchSize == 0)
+                .enableBatching(batchSize > 0)
+                .batchingMaxMessages(batchSize)
+                // Only the count and the flush end a batch.
+                .batchingMaxPublishDelay(1, TimeUnit.HOURS);
+        if (request.get("encrypted").asBoolean()) {
+            builder.addEncryptionKey("key").cryptoKeyReader(throwawayKey());
+        }
+        return builder.create();
+    }
+
+    private static CompletableFuture<MessageId> send(Producer<byte[]> producer, JsonNode message)
+            throws Exception {
+        TypedMessageBuilder<byte[]> builder =
+                producer.newMessage().value(message.get("payload").binaryValue());
+        if (message.hasNonNull("key")) {
+            builder.key(message.get("key").asText());
+        }
+        if (message.hasNonNull("binary_key")) {
+            builder.keyBytes(message.get("binary_key").binaryValue());
+        }
+        if (message.hasNonNull("ordering_key")) {
+            builder.orderingKey(message.get("ordering_key").binaryValue());
+        }
+        if (message.hasNonNull("event_time_ms")) {
+            builder.eventTime(message.get("event_time_ms").asLong());
+        }
+        if (message.hasNonNull("deliver_at_ms")) {
+            builder.deliverAt(message.get("deliver_at_ms").asLong());
+        }
+        JsonNode properties = message.get("properties");
+        properties.fieldNames().forEachRemaining(n -> builder.property(n, properties.get(n).asText()));
+        return builder.sendAsync();
+    }
+
+    private Object publish(JsonNode request) throws Exception {
+        try (Producer<byte[]> producer = openProducer(request)) {
+            List<CompletableFuture<MessageId>> receipts = new ArrayList<>();
+            for (JsonNode message : request.get("messages")) {
+                receipts.add(send(producer, message));
+            }
+            producer.flush();
+            return receipts.stream().map(receipt -> partition(receipt.join())).toList();
+        }
+    }
+
+    private static int partition(MessageId id) {
+        return Math.max(((MessageIdAdv) id).getPartitionIndex(), 0);
+    }
+
+    private Consumer<?> subscribe(JsonNode request) throws Exception {
+        return client.newConsumer(schema(request))
+                .topic(request.get("topic").asText())
+                .subscriptionName(request.get("subscription").asText())
+                .subscriptionType(SubscriptionType.valueOf(request.get("type").asText()))
+                .subscriptionInitialPosition(SubscriptionInitialPosition.Earliest)
+                .isAckReceiptEnabled(true)
+                .acknowledgmentGroupTime(0, TimeUnit.SECONDS)
+                .subscribe();
+    }
+
+    private Object receive(JsonNode request) throws Exception {
+        Consumer<?> consumer = named(request, "consumer", Consumer.class);
+        Message<?> message = consumer.receive(request.get("timeout_ms").asInt(), TimeUnit.MILLISECONDS);
+        if (message == null) {
+            return null;
+        }
+        Object value = message.getValue();
+        Map<String, Object> fields = new HashMap<>();
+        fields.put("number", keep(message.getMessageId()));
+        fields.put("payload", value == null ? null : message.getData());
+        fields.put("value", value == null || value instanceof byte[] ? null : value.toString());
+        fields.put("key", message.getKey());
+        fields.put("binary_key", message.hasBase64EncodedKey() ? message.getKeyBytes() : null);
+        fields.put("ordering_key", message.getOrderingKey());
+        fields.put("properties", message.getProperties());
+        fields.put("event_time_ms", message.getEventTime());
+        fields.put("partition", partition(message.getMessageId()));
+        fields.put("schema_version", message.getSchemaVersion());
+        return fields;
+    }
+
+    private Object acknowledge(JsonNode request) throws Exception {
+        Consumer<?> consumer = named(request, "consumer", Consumer.class);
+        MessageId id = named(request, "message", MessageId.class);
+        return consumer.acknowledgeAsync(id, named(request, "transaction", Transaction.class)).get();
+    }
+
+    private Transaction begin(JsonNode request) throws Exception {
+        long lifetime = request.get("lifetime_ms").asLong();
+        return client.newTransaction().withTransactionTimeout(lifetime, TimeUnit.MILLISECONDS).build().get();
+    }
+}
