@@ -19,6 +19,8 @@ bool pulsar_enabled = true;
 char *pulsar_default_server;
 int pulsar_operation_timeout_ms;
 int pulsar_broker_timeout_ms;
+int pulsar_prepare_lifetime_ms;
+int pulsar_handler_timeout_ms;
 int pulsar_history_retention_s;
 int pulsar_inbox_retention_s;
 int pulsar_max_message_size_kb;
@@ -52,6 +54,15 @@ settings_init(void)
 				   "Sets how long a relay waits for any one answer.",
 				   &pulsar_broker_timeout_ms, 10 * 1000, 100, 3600 * 1000,
 				   PGC_SIGHUP, GUC_UNIT_MS);
+	define_integer("pulsar.prepare_lifetime",
+				   "Sets how long txn_prepare_commit may hold back readers.",
+				   &pulsar_prepare_lifetime_ms, 30 * 1000, 1, 3600 * 1000,
+				   PGC_SUSET, GUC_UNIT_MS);
+	define_integer(
+		"pulsar.handler_timeout",
+		"Sets how long a consumer's handler may take over a message.",
+		&pulsar_handler_timeout_ms, 60 * 1000, 1, INT_MAX, PGC_USERSET,
+		GUC_UNIT_MS);
 	define_integer("pulsar.history_retention",
 				   "Sets how long outcomes and witnesses are kept.",
 				   &pulsar_history_retention_s, 3600, 1, INT_MAX, PGC_SIGHUP,

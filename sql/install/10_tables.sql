@@ -51,6 +51,7 @@ CREATE TABLE pulsar.journal (
 	topics text[] NOT NULL,
 	acks bytea NOT NULL,
 	sends bytea NOT NULL,
+	ticket bigint NOT NULL,	-- of the stage that holds these operations, or 0
 	PRIMARY KEY (server, order_number)
 ) WITH (vacuum_truncate = off, toast.vacuum_truncate = off, autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX journal_id_idx ON pulsar.journal (id, server);
@@ -148,6 +149,18 @@ CREATE TABLE pulsar.dead_letter_store (
 );
 COMMENT ON TABLE pulsar.dead_letter_store IS 'internal: messages that have used up their attempts';
 
+CREATE TABLE pulsar.consumer_catalog (
+	subscription uuid PRIMARY KEY,
+	owner pulsar.role NOT NULL,
+	handler_schema name NOT NULL,
+	handler_name name NOT NULL,
+	batch_size integer NOT NULL,
+	workers integer NOT NULL,
+	paused boolean NOT NULL,
+	search_path text NOT NULL
+);
+COMMENT ON TABLE pulsar.consumer_catalog IS 'internal: the definition of each managed consumer';
+
 -- A dump holds everything but the homes, so that a restored copy is paused,
 -- and the holds, which the relay finds again.
 SELECT pg_catalog.pg_extension_config_dump('pulsar.servers', '');
@@ -160,3 +173,4 @@ SELECT pg_catalog.pg_extension_config_dump('pulsar.subscription_catalog', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.inbox_floors', '');
 SELECT pg_catalog.pg_extension_config_dump('pulsar.dead_letter_store', '');
+SELECT pg_catalog.pg_extension_config_dump('pulsar.consumer_catalog', '');

@@ -33,7 +33,8 @@ enum
 	JOURNAL_FORMAT_VERSION,
 	JOURNAL_TOPICS,
 	JOURNAL_ACKS,
-	JOURNAL_SENDS
+	JOURNAL_SENDS,
+	JOURNAL_TICKET
 };
 enum
 {
@@ -72,6 +73,7 @@ journal_insert(const JournalRow *row)
 		[JOURNAL_TOPICS] = topics_to_array(row->topics),
 		[JOURNAL_ACKS] = varlena_from_bytes(row->acks),
 		[JOURNAL_SENDS] = varlena_from_bytes(row->sends),
+		[JOURNAL_TICKET] = UInt64GetDatum(row->ticket),
 	};
 
 	table_add_row(TABLE_JOURNAL, values, NULL);
@@ -207,6 +209,7 @@ journal_get_header(const TableScan *scan, JournalRow *row)
 	row->n_parts = DatumGetInt32(scan->values[JOURNAL_PARTS]);
 	row->owner = DatumGetObjectId(scan->values[JOURNAL_OWNER]);
 	row->format = DatumGetInt16(scan->values[JOURNAL_FORMAT_VERSION]);
+	row->ticket = DatumGetUInt64(scan->values[JOURNAL_TICKET]);
 }
 
 void

@@ -26,9 +26,10 @@ typedef struct JournalRow
 	int32 n_parts; /* runs of records that precede "sends" */
 	int16 format;
 	Oid owner;
-	List *topics; /* UTF-8 */
-	Bytes acks;	  /* see message_id.c */
-	Bytes sends;  /* see record.c */
+	uint64 ticket; /* see relay/stages.c; or 0 */
+	List *topics;  /* UTF-8 */
+	Bytes acks;	   /* see message_id.c */
+	Bytes sends;   /* see record.c */
 } JournalRow;
 
 extern void journal_insert(const JournalRow *row);

@@ -42,7 +42,7 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_SERVERS] = {"servers", 4, "servers_name_key"},
 	[TABLE_HOMES] = {"homes", 2},
 	[TABLE_BOOKMARKS] = {"bookmarks", 6},
-	[TABLE_JOURNAL] = {"journal", 12, "journal_id_idx"},
+	[TABLE_JOURNAL] = {"journal", 13, "journal_id_idx"},
 	[TABLE_PARTS] = {"journal_parts", 4},
 	[TABLE_DOUBTS] = {"doubts", 2},
 	[TABLE_HOLDS] = {"holds", 8},
@@ -53,6 +53,7 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_FLOORS] = {"inbox_floors", 4},
 	[TABLE_DEAD_LETTERS] = {"dead_letter_store", 9},
 	[TABLE_SCHEMAS] = {"topic_schemas", 4},
+	[TABLE_CONSUMERS] = {"consumer_catalog", 8},
 };
 
 /* The OIDs are good while these two are equal. */
