@@ -22,6 +22,38 @@ check_prefix(Bytes whole, Arena *arena)
 			FRAME_INCOMPLETE);
 }
 
+/*
+ * The extension never encodes what it did not understand, and protobuf-c cannot
+ * always: it accepts a field number of 0 only if that is spelt in several
+ * bytes.
+ */
+static void
+drop_unknown_fields(const ProtobufCMessage *message)
+{
+	const ProtobufCMessageDescriptor *type = message->descriptor;
+	const char *start = (const char *) message;
+
+	((ProtobufCMessage *) message)->n_unknown_fields = 0;
+	for (unsigned i = 0; i < type->n_fields; i++)
+	{
+		const ProtobufCFieldDescriptor *field = &type->fields[i];
+		ProtobufCMessage *const *members =
+			(const void *) (start + field->offset);
+		size_t count = 1;
+
+		if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+			continue;
+		if (field->label == PROTOBUF_C_LABEL_REPEATED)
+		{
+			count = *(const size_t *) (start + field->quantifier_offset);
+			members = (const void *) *members;
+		}
+		for (size_t j = 0; j < count; j++)
+			if (members[j] != NULL)
+				drop_unknown_fields(members[j]);
+	}
+}
+
 static void
 check_entry(Bytes bytes, Arena *arena)
 {
@@ -33,6 +65,7 @@ check_entry(Bytes bytes, Arena *arena)
 
 	if (frame_open_entry(bytes, arena, &entry) != NULL)
 		return;
+	drop_unknown_fields(&entry.metadata->base);
 	frame_put_entry(&output, PB__TYPE__SEND, &send.base, &entry);
 	stream = buffer_bytes(&output);
 	require(frame_take(&stream, SIZE_MAX, arena, &frame) == FRAME_OK);
@@ -52,6 +85,7 @@ check_command(const Pb__Command *command, Arena *arena)
 	const Pb__Command *decoded;
 	Heading again;
 
+	drop_unknown_fields(&command->base);
 	proto_put(&output, &command->base);
 	decoded = proto_take(&(ByteReader){buffer_bytes(&output)},
 						 &pb__command__descriptor, arena, SIZE_MAX);
