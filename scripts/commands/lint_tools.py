@@ -3,10 +3,11 @@
 from commands.entry import run_command
 from commands.environment import python_environment
 from commands.prerequisites import install_prerequisites
+from commands.suites import SUITES, packages_for
 
 
 def main() -> int:
-    packages = ["libcmocka-dev", "clang-format", "clang-tidy", "shellcheck"]
+    packages = ["clang-format", "clang-tidy", "shellcheck", *packages_for(SUITES)]
     print(install_prerequisites(broker=True, python=True, extra=packages))
     print(python_environment(linters=True))
     return 0

@@ -9,12 +9,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from commands import apt
+from commands.conda import conda_postgres
 from rig.errors import RigError
 from rig.jars import jars_are_cached
-from rig.java import OLDEST_JAVA, find_java
+from rig.java import find_java
 from rig.progress import run_quietly
+from rig.releases import chosen_release
 
-_OLDEST_POSTGRES = 14
+POSTGRES_VERSIONS = range(14, 19)
+
+_OLDEST_POSTGRES = POSTGRES_VERSIONS[0]
+_JAVA_VERSIONS = (17, 21, 25)
 _DEBIAN_POSTGRES = Path("/usr/lib/postgresql")
 
 _BUILD_PACKAGES = (
@@ -52,6 +57,12 @@ def _choose_postgres() -> Path:
     return _DEBIAN_POSTGRES / str(max(versions)) / "bin"
 
 
+def _postgres_of_version(major: int) -> Path:
+    """The system's if it has that version, or else conda-forge's."""
+    debian = _DEBIAN_POSTGRES / str(major) / "bin"
+    return debian if (debian / "postgres").exists() else conda_postgres(major)
+
+
 def _missing_for_postgres(bindir: Path) -> list[str]:
     if bindir.parent.parent != _DEBIAN_POSTGRES:
         return []
@@ -68,16 +79,22 @@ def _missing_for_postgres(bindir: Path) -> list[str]:
 def _missing_for_broker() -> list[str]:
     missing = []
     if find_java() is None:
-        runtimes = (f"openjdk-{version}-jre-headless" for version in (OLDEST_JAVA, 21))
-        missing.append(next(filter(apt.offered_versions, runtimes), "default-jre-headless"))
+        oldest = chosen_release().oldest_java
+        runtimes = (f"openjdk-{v}-jre-headless" for v in _JAVA_VERSIONS if v >= oldest)
+        runtime = next(filter(apt.offered_versions, runtimes), None)
+        if runtime is None:
+            raise RigError(f"install Java {oldest} or later for the broker, and set JAVA_HOME")
+        missing.append(runtime)
     if not jars_are_cached() and not shutil.which("mvn"):
         missing.append("maven")
     return missing
 
 
-def install_prerequisites(*, broker: bool, python: bool, extra: Sequence[str] = ()) -> str:
+def install_prerequisites(
+    *, broker: bool, python: bool, extra: Sequence[str] = (), postgres: int | None = None
+) -> str:
     """Installs whatever is missing, and returns the path of pg_config."""
-    bindir = _choose_postgres()
+    bindir = _postgres_of_version(postgres) if postgres else _choose_postgres()
     if apt.is_available():
         missing = [p for p in (*_BUILD_PACKAGES, *extra) if not apt.installed_version(p)]
         missing += _missing_for_postgres(bindir)

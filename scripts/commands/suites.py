@@ -1,73 +1,42 @@
-"""Running each suite of tests."""
+"""The suites of tests, and running those that need servers."""
 
 import os
-import signal
-import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 from commands.environment import python_environment
-from commands.tally import Tally, tally_cmocka, tally_junit, tally_pg_regress
+from commands.shown import run_shown
+from commands.tally import Tally, tally_junit, tally_pg_regress
+from rig.broker import Broker
+from rig.building import build, build_directory, make_command
 from rig.cluster import Cluster
-from rig.installation import make_command, staged_installation
+from rig.installation import staged_installation
 from rig.jars import broker_jars
-from rig.paths import BUILD, CHECKOUT
-from rig.processes import uninterrupted
-from rig.progress import run_quietly, step
-
-_UNIT_PROGRAM_SECONDS = 300
+from rig.progress import step
+from rig.releases import chosen_release
 
 
-def _run(
-    command: Sequence[str | Path], env: Mapping[str, str], *, record: list[str] | None = None
-) -> int:
-    """Shows a command's output, and keeps it in `record`. If interrupted, lets it clean up."""
-    process = subprocess.Popen(
-        command,
-        cwd=CHECKOUT,
-        env=env,
-        stdout=None if record is None else subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        # Out of the terminal's reach, so that one Ctrl-C interrupts it once.
-        start_new_session=True,
-    )
-    try:
-        if record is not None and process.stdout is not None:
-            for line in process.stdout:
-                print(line, end="", flush=True)
-                record.append(line)
-        return process.wait()
-    except BaseException:
-        with uninterrupted(), suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGINT)
-            process.communicate()
-        raise
+@dataclass(frozen=True)
+class Suite:
+    about: str
+    packages: tuple[str, ...] = ()
 
 
-def run_unit(pg_config: str) -> Tally:
-    with step("Building the unit tests, with ASan and UBSan"):
-        run_quietly(make_command(pg_config, "unit"))
-    total = Tally()
-    # By source, since the program of a deleted test may linger.
-    for source in sorted(CHECKOUT.glob("test/unit/test_*.c")):
-        result = subprocess.run(
-            ["timeout", "--foreground", str(_UNIT_PROGRAM_SECONDS), BUILD / "unit" / source.stem],
-            cwd=CHECKOUT,
-            env=os.environ | {"CMOCKA_MESSAGE_OUTPUT": "STDOUT"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        )
-        tally = tally_cmocka(result.stdout).given_status(result.returncode)
-        if tally.failed:
-            print(result.stdout, end="")
-        print(f"{source.stem:<28} {tally}", flush=True)
-        total += tally
-    return total.given_status(0)
+SUITES = {
+    "unit": Suite("C unit tests, under ASan and UBSan", ("libcmocka-dev",)),
+    "simulation": Suite(
+        "delivery and recovery against a model broker, and planted bugs", ("libcmocka-dev",)
+    ),
+    "fuzz": Suite("every parser, with libFuzzer", ("clang", "libclang-rt-dev")),
+    "regress": Suite("SQL tests, with pg_regress"),
+    "isolation": Suite("concurrency specs, with pg_isolation_regress"),
+    "e2e": Suite("end-to-end tests, against a real Pulsar broker"),
+}
+
+
+def packages_for(suites: Iterable[str]) -> list[str]:
+    return sorted({package for suite in suites for package in SUITES[suite].packages})
 
 
 def run_installcheck(pg_config: str, suite: str) -> Tally:
@@ -77,12 +46,12 @@ def run_installcheck(pg_config: str, suite: str) -> Tally:
             installation = servers.enter_context(staged_installation(pg_config))
             cluster = servers.enter_context(Cluster(installation))
         output: list[str] = []
-        status = _run(
+        status = run_shown(
             make_command(pg_config, "installcheck", f"DESTDIR={installation.destdir}"),
             cluster.environment() | {"SUITES": suite},
             record=output,
         )
-        log = BUILD / f"{suite}.log"
+        log = build_directory(pg_config) / f"{suite}.log"
         log.write_text(cluster.log())
         if crashes := cluster.crashes():
             print("The server crashed:", *crashes, sep="\n")
@@ -92,14 +61,25 @@ def run_installcheck(pg_config: str, suite: str) -> Tally:
         return tally
 
 
-def run_e2e(pg_config: str, settings: Mapping[str, str], pytest_arguments: Sequence[str]) -> Tally:
+def run_e2e(
+    pg_config: str, settings: Mapping[str, str], jobs: int, pytest_arguments: Sequence[str]
+) -> Tally:
     """`settings` are environment variables for the tests."""
     python = python_environment() / "python"
     broker_jars()
-    report = BUILD / "e2e.xml"
+    with step("Building the extension"):
+        build(pg_config)
+    report = build_directory(pg_config) / "e2e.xml"
     report.unlink(missing_ok=True)
-    status = _run(
-        [python, "-m", "pytest", f"--junit-xml={report}", *pytest_arguments],
-        {**os.environ, **settings, "PG_CONFIG": pg_config},
-    )
+    command = [str(python), "-m", "pytest", f"--junit-xml={report}"]
+    environment = {**os.environ, **settings, "PG_CONFIG": pg_config}
+    with ExitStack() as servers:
+        if jobs > 1:
+            command += [f"--numprocesses={jobs}", "--dist=loadgroup"]
+        if jobs > 1 and not environment["PULSAR_SERVICE_URL"]:
+            with step("Starting the broker that the tests share"):
+                broker = servers.enter_context(Broker(chosen_release().settings))
+            environment["PULSAR_SERVICE_URL"] = broker.service_url
+            environment["PULSAR_ADMIN_URL"] = broker.admin.url
+        status = run_shown([*command, *pytest_arguments], environment)
     return tally_junit(report).given_status(status)

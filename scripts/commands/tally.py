@@ -32,11 +32,14 @@ def tally_cmocka(output: str) -> Tally:
     return Tally(passed, _count(r"^\[ RUN +\] ", output) - passed)
 
 
+def tally_tap(output: str) -> Tally:
+    return Tally(_count(r"^ok \d+ ", output), _count(r"^not ok \d+ ", output))
+
+
 def tally_pg_regress(output: str) -> Tally:
     """PostgreSQL 16 changed the report's format to TAP."""
-    return Tally(
-        _count(r"^test \S+ +\.\.\. ok |^ok \d+ ", output),
-        _count(r"^test \S+ +\.\.\. FAILED|^not ok \d+ ", output),
+    return tally_tap(output) + Tally(
+        _count(r"^test \S+ +\.\.\. ok ", output), _count(r"^test \S+ +\.\.\. FAILED", output)
     )
 
 

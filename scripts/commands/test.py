@@ -2,24 +2,23 @@
 
 import argparse
 import os
+import secrets
 import sys
+import time
 
 from commands.entry import run_command
-from commands.prerequisites import install_prerequisites
-from commands.suites import run_e2e, run_installcheck, run_unit
+from commands.prerequisites import POSTGRES_VERSIONS, install_prerequisites
+from commands.standalone import run_fuzz, run_simulation, run_unit
+from commands.suites import SUITES, packages_for, run_e2e, run_installcheck
 from commands.tally import Tally
 from rig.errors import RigError
-
-_SUITES = {
-    "unit": "C unit tests, under ASan and UBSan",
-    "regress": "SQL tests, with pg_regress",
-    "isolation": "concurrency specs, with pg_isolation_regress",
-    "e2e": "end-to-end tests, against a real Pulsar broker",
-}
+from rig.releases import DEFAULT_RELEASE, RELEASE_VARIABLE, RELEASES
+from rig.sanitizers import SANITIZE_VARIABLE
 
 _CHAOS_TEST = "test/e2e/test_chaos.py"
+_LARGE_TESTS = "test/e2e/test_memory.py"
 
-_SUITE_LIST = "\n".join(f"  {name:<11}{what}" for name, what in _SUITES.items())
+_SUITE_LIST = "\n".join(f"  {name:<12}{suite.about}" for name, suite in SUITES.items())
 
 _EPILOG = f"""\
 suites:
@@ -30,6 +29,8 @@ examples:
   scripts/test unit regress          two suites that need no broker
   scripts/test -- -x -k savepoint    e2e alone, with arguments for pytest
   scripts/test --chaos 200           the chaos test alone, with 200 kills
+  scripts/test --schedules 1000000   the simulation alone, at length
+  scripts/test --pg 18 --pulsar 3.0  everything, on other versions
 
 Missing packages are installed with apt-get, through sudo unless you are root. Downloads are kept
 in ~/.cache/pg_pulsar. Set PG_CONFIG to choose the PostgreSQL; none of its clusters is touched."""
@@ -41,6 +42,58 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "longer runs, each of its own suite unless one is named"
+    ).add_argument
+    add("--chaos", metavar="N", type=_positive, help="the chaos test, with N kills")
+    add("--schedules", metavar="N", type=_positive, help="the simulation, with N schedules")
+    add("--fuzz-seconds", metavar="N", type=_positive, help="each fuzz target, for N seconds")
+    add("--large", action="store_true", help="the memory tests, with 5 million messages")
+    add("--sanitize", action="store_true", help="e2e, with the extension under ASan and UBSan")
+
+    add = parser.add_argument
+    add("--seed", metavar="S", type=_positive, help="the seed of the tests that draw at random")
+    add(
+        "--jobs",
+        metavar="N",
+        type=_positive,
+        help="e2e tests to run at a time (default: three for each core, up to 12;"
+        " one with arguments for pytest)",
+    )
+
+    add = parser.add_argument_group("servers").add_argument
+    add(
+        "--pg",
+        type=int,
+        choices=POSTGRES_VERSIONS,
+        help="the version of PostgreSQL: the system's, or else conda-forge's, through micromamba",
+    )
+    add("--pulsar", choices=RELEASES, help=f"the broker's version (default: {DEFAULT_RELEASE})")
+    add(
+        "--service-url",
+        metavar="URL",
+        default=os.environ.get("PULSAR_SERVICE_URL"),
+        help="a broker of yours, for the tests that do not stop one; they leave their topics on it"
+        " (default: $PULSAR_SERVICE_URL)",
+    )
+    add(
+        "--admin-url",
+        metavar="URL",
+        default=os.environ.get("PULSAR_ADMIN_URL"),
+        help="that broker's HTTP address (default: $PULSAR_ADMIN_URL)",
+    )
+
+
+def _implied_suites(arguments: argparse.Namespace) -> list[str]:
+    implied = {
+        "simulation": arguments.schedules,
+        "fuzz": arguments.fuzz_seconds,
+        "e2e": arguments.pytest or arguments.sanitize,
+    }
+    return [suite for suite, asked in implied.items() if asked] or list(SUITES)
+
+
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/test",
@@ -50,28 +103,7 @@ def _parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="suite", help="default: all of them")
-    parser.add_argument(
-        "--chaos", metavar="N", type=_positive, help="run only the chaos test, with N kills"
-    )
-    parser.add_argument(
-        "--seed", metavar="S", type=_positive, help="the seed of the tests that draw at random"
-    )
-    parser.add_argument(
-        "--large", action="store_true", help="run the tests that scale up at their full size"
-    )
-    parser.add_argument(
-        "--service-url",
-        metavar="URL",
-        default=os.environ.get("PULSAR_SERVICE_URL"),
-        help="a broker of yours, for the tests that do not stop one; they leave their topics on it"
-        " (default: $PULSAR_SERVICE_URL)",
-    )
-    parser.add_argument(
-        "--admin-url",
-        metavar="URL",
-        default=os.environ.get("PULSAR_ADMIN_URL"),
-        help="that broker's HTTP address (default: $PULSAR_ADMIN_URL)",
-    )
+    _add_options(parser)
     words = sys.argv[1:]
     divide = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[:divide])
@@ -80,36 +112,48 @@ def _parse_arguments() -> argparse.Namespace:
         if set(arguments.suites) - {"e2e"}:
             parser.error("--chaos runs the chaos test alone, so name no other suite")
         arguments.pytest = [_CHAOS_TEST, "--capture=no", *arguments.pytest]
-    arguments.suites = arguments.suites or (["e2e"] if arguments.pytest else list(_SUITES))
+    if arguments.large and not arguments.suites:
+        arguments.pytest = [_LARGE_TESTS, "--capture=no", *arguments.pytest]
+    arguments.suites = arguments.suites or _implied_suites(arguments)
     for suite in arguments.suites:
-        if suite not in _SUITES:
-            parser.error(f"unknown suite '{suite}': choose from {', '.join(_SUITES)}")
+        if suite not in SUITES:
+            parser.error(f"unknown suite '{suite}': choose from {', '.join(SUITES)}")
     if bool(arguments.service_url) != bool(arguments.admin_url):
         parser.error("--service-url and --admin-url go together")
+    # The tests mostly wait.
+    parallel = min(3 * len(os.sched_getaffinity(0)), 12)
+    arguments.jobs = arguments.jobs or (1 if arguments.pytest else parallel)
     return arguments
 
 
 def _e2e_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    seed = arguments.seed or 1 + secrets.randbelow(10**9)
+    print(f"To draw the same random choices again: --seed {seed}", flush=True)
     settings = {
         "PULSAR_SERVICE_URL": arguments.service_url or "",
         "PULSAR_ADMIN_URL": arguments.admin_url or "",
+        "PG_PULSAR_SEED": str(seed),
     }
     if arguments.chaos:
         settings["PG_PULSAR_CHAOS_KILLS"] = str(arguments.chaos)
-    if arguments.seed:
-        settings["PG_PULSAR_SEED"] = str(arguments.seed)
     if arguments.large:
         settings["PG_PULSAR_LARGE"] = "1"
     return settings
 
 
 def _run_suite(suite: str, pg_config: str, arguments: argparse.Namespace) -> Tally:
-    print(f"\n== {suite}: {_SUITES[suite]}", flush=True)
-    if suite == "unit":
-        return run_unit(pg_config)
-    if suite == "e2e":
-        return run_e2e(pg_config, _e2e_settings(arguments), arguments.pytest)
-    return run_installcheck(pg_config, suite)
+    print(f"\n== {suite}: {SUITES[suite].about}", flush=True)
+    match suite:
+        case "unit":
+            return run_unit(pg_config)
+        case "simulation":
+            return run_simulation(pg_config, arguments.seed, arguments.schedules)
+        case "fuzz":
+            return run_fuzz(pg_config, arguments.seed, arguments.fuzz_seconds)
+        case "e2e":
+            return run_e2e(pg_config, _e2e_settings(arguments), arguments.jobs, arguments.pytest)
+        case _:
+            return run_installcheck(pg_config, suite)
 
 
 def _could_not_run(error: Exception) -> Tally:
@@ -119,30 +163,35 @@ def _could_not_run(error: Exception) -> Tally:
 
 def main() -> int:
     arguments = _parse_arguments()
-    suites = [suite for suite in _SUITES if suite in arguments.suites]
+    suites = [suite for suite in SUITES if suite in arguments.suites]
+    # Through the environment, these reach the rig in every process.
+    if arguments.pulsar:
+        os.environ[RELEASE_VARIABLE] = arguments.pulsar
+    if arguments.sanitize:
+        os.environ[SANITIZE_VARIABLE] = "1"
     try:
         pg_config = install_prerequisites(
             broker="e2e" in suites,
             python="e2e" in suites,
-            extra=["libcmocka-dev"] if "unit" in suites else [],
+            extra=packages_for(suites),
+            postgres=arguments.pg,
         )
     except RigError as error:
         print(_could_not_run(error))
         return 1
 
-    tallies = {}
+    total, summary = Tally(), []
     for suite in suites:
+        started = time.monotonic()
         try:
-            tallies[suite] = _run_suite(suite, pg_config, arguments)
+            tally = _run_suite(suite, pg_config, arguments)
         except (RigError, OSError) as error:
-            tallies[suite] = _could_not_run(error)
-
-    print()
-    for suite, tally in tallies.items():
+            tally = _could_not_run(error)
+        total += tally
         verdict = "FAILED" if tally.failed else "ok"
-        print(f"{suite:<11}{verdict:<8}{tally.passed} of {tally.passed + tally.failed}")
-    total = sum(tallies.values(), Tally())
-    print(total)
+        count, seconds = tally.passed + tally.failed, time.monotonic() - started
+        summary.append(f"{suite:<12}{verdict:<8}{tally.passed} of {count}, in {seconds:.0f} s")
+    print("", *summary, total, sep="\n")
     return 1 if total.failed else 0
 
 

@@ -1,4 +1,5 @@
-"""Fixtures. Tests share one broker and one cluster, and each has its own database and topics.
+"""Fixtures. Tests share one broker and, within a process, one cluster. Each has its own database
+and topics.
 
 A test that stops a server, or needs other settings, asks for its own with a mark:
 
@@ -25,6 +26,8 @@ from rig.listener import Listener
 from rig.namespace import Namespace
 from rig.ports import LOOPBACK
 from rig.processes import unwind_on_signals
+from rig.releases import chosen_release
+from scheduling import arrange_for_workers
 from topics import Source, Topic
 
 
@@ -33,6 +36,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "private_cluster(settings): a cluster for this test alone")
     forget_libpq_variables()
     unwind_on_signals()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        arrange_for_workers(items)
 
 
 def unique(prefix):
@@ -55,7 +64,7 @@ def shared_broker():
     if service_url := os.environ.get("PULSAR_SERVICE_URL"):
         yield ExistingBroker(service_url, os.environ["PULSAR_ADMIN_URL"])
     else:
-        with Broker() as started:
+        with Broker(chosen_release().settings) as started:
             yield started
 
 
@@ -63,12 +72,14 @@ def shared_broker():
 def shared_cluster(installation):
     with Cluster(installation) as started:
         yield started
+        started.stop()
+        check_log(started)
 
 
 @pytest.fixture
 def broker(request):
     if mark := request.node.get_closest_marker("private_broker"):
-        with Broker(settings_of(mark)) as private:
+        with Broker(chosen_release().settings | settings_of(mark)) as private:
             yield private
     else:
         yield request.getfixturevalue("shared_broker")
@@ -104,18 +115,19 @@ def cluster(request, installation):
         with Cluster(installation, settings_of(mark)) as private:
             yield private
             private.stop()
-            check_log(private, 0)
+            check_log(private)
     else:
         shared = request.getfixturevalue("shared_cluster")
-        position = shared.log_position()
         if not shared.running:  # One test's crash should not fail all the others.
             shared.start()
         shared.wait_until_ready()
         yield shared
-        check_log(shared, position)
+        check_log(shared)
 
 
-def check_log(cluster, position):
+def check_log(cluster):
+    """Each check starts where the last one ended, so that no crash falls between two tests."""
+    position, cluster.log_checked = cluster.log_checked, cluster.log_position()
     print(cluster.log(position)[-20_000:])
     assert cluster.crashes(position) == []
 
@@ -135,7 +147,7 @@ def new_cluster(installation):
 
 def check_and_close(cluster):
     with closing(cluster):
-        check_log(cluster, 0)
+        check_log(cluster)
 
 
 @pytest.fixture

@@ -53,6 +53,8 @@ class Cluster:
         self.data = self.directory / "data"
         self._log = self.directory / "server.log"
         self._log.touch()
+        self.log_checked = 0
+        """The `log_position` up to which its user has looked for crashes."""
         self._process: subprocess.Popen[bytes] | None = None
         self._killed: set[int] = set()
         self._as_owner: list[str] = []

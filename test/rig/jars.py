@@ -5,53 +5,57 @@ from pathlib import Path
 
 from rig.paths import cache, cache_entry
 from rig.progress import run_quietly, step
+from rig.releases import DEFAULT_RELEASE, RELEASES, Release, chosen_release
 
-PULSAR_VERSION = "4.2.4"
-_CACHE_ENTRY = f"pulsar-{PULSAR_VERSION}"
+PULSAR_VERSION = RELEASES[DEFAULT_RELEASE].version
 
-_POM = f"""\
+
+def _coordinates(artifact: str) -> str:
+    parts = zip(("groupId", "artifactId", "version"), artifact.split(":"), strict=False)
+    return "".join(f"<{tag}>{value}</{tag}>" for tag, value in parts)
+
+
+def _pom(release: Release) -> str:
+    imports = "".join(
+        f"<dependency>{_coordinates(bom)}<type>pom</type><scope>import</scope></dependency>"
+        for bom in (*release.boms, f"org.apache.pulsar:pulsar:{release.version}")
+    )
+    exclusions = "".join(f"<exclusion>{_coordinates(e)}</exclusion>" for e in release.exclusions)
+    return f"""\
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>pg_pulsar</groupId>
-  <artifactId>broker</artifactId>
-  <version>1</version>
+  {_coordinates("pg_pulsar:broker:1")}
   <packaging>pom</packaging>
-  <dependencyManagement>
-    <dependencies>
-      <dependency>
-        <groupId>org.apache.pulsar</groupId>
-        <artifactId>pulsar</artifactId>
-        <version>{PULSAR_VERSION}</version>
-        <type>pom</type>
-        <scope>import</scope>
-      </dependency>
-    </dependencies>
-  </dependencyManagement>
+  <dependencyManagement><dependencies>{imports}</dependencies></dependencyManagement>
   <dependencies>
     <dependency>
-      <groupId>org.apache.pulsar</groupId>
-      <artifactId>pulsar-broker</artifactId>
-      <version>{PULSAR_VERSION}</version>
+      {_coordinates(f"org.apache.pulsar:pulsar-broker:{release.version}")}
+      <exclusions>{exclusions}</exclusions>
     </dependency>
   </dependencies>
 </project>
 """
 
 
+def _entry_name(release: Release) -> str:
+    return f"pulsar-{release.version}"
+
+
 def jars_are_cached() -> bool:
-    return (cache() / _CACHE_ENTRY).exists()
+    return (cache() / _entry_name(chosen_release())).exists()
 
 
 def broker_jars() -> Path:
-    """The directory of jars. It appears whole or not at all."""
-    with cache_entry(_CACHE_ENTRY) as jars:
+    """The directory of the chosen release's jars. It appears whole or not at all."""
+    release = chosen_release()
+    with cache_entry(_entry_name(release)) as jars:
         if not jars.exists():
             with (
-                step(f"Fetching Apache Pulsar {PULSAR_VERSION} (240 MB, once) into {jars}"),
+                step(f"Fetching Apache Pulsar {release.version} (about 240 MB, once) into {jars}"),
                 tempfile.TemporaryDirectory(dir=jars.parent) as scratch,
             ):
                 project = Path(scratch)
-                (project / "pom.xml").write_text(_POM)
+                (project / "pom.xml").write_text(_pom(release))
                 goal = ["dependency:copy-dependencies", "-DoutputDirectory=lib"]
                 run_quietly(["mvn", "--batch-mode", "--quiet", *goal], cwd=project)
                 (project / "lib").rename(jars)

@@ -1,14 +1,18 @@
 """Finding a Java runtime that can run the broker."""
 
+import functools
 import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-OLDEST_JAVA = 17
+from rig.releases import DEFAULT_RELEASE, RELEASES, chosen_release
+
+OLDEST_JAVA = RELEASES[DEFAULT_RELEASE].oldest_java
 
 
+@functools.cache
 def _version(java: Path) -> int:
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
     match = re.search(r'version "(\d+)', banner)
@@ -20,4 +24,5 @@ def find_java() -> Path | None:
     candidates = [Path(home, "bin/java")] if (home := os.environ.get("JAVA_HOME")) else []
     candidates += [Path(found)] if (found := shutil.which("java")) else []
     candidates += sorted(Path("/usr/lib/jvm").glob("*/bin/java"))
-    return next((j for j in candidates if j.is_file() and _version(j) >= OLDEST_JAVA), None)
+    oldest = chosen_release().oldest_java
+    return next((j for j in candidates if j.is_file() and _version(j) >= oldest), None)
