@@ -26,12 +26,12 @@ def _ask(pg_config: str, option: str) -> str:
     return run_quietly([pg_config, option]).strip()
 
 
-def _is_from_conda(pg_config: str) -> bool:
+def is_from_conda(pg_config: str) -> bool:
     return Path(_ask(pg_config, "--bindir")).with_name("conda-meta").is_dir()
 
 
 def _tree(pg_config: str) -> Path:
-    traits = [_ask(pg_config, "--version").split()[1]] if _is_from_conda(pg_config) else []
+    traits = [_ask(pg_config, "--version").split()[1]] if is_from_conda(pg_config) else []
     traits += ["sanitized"] if sanitizing() else []
     return BUILD / "trees" / "-".join(traits) if traits else CHECKOUT
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig.building import build, make_command
+from rig.building import build, is_from_conda, make_command
 from rig.processes import uninterrupted
 from rig.progress import run_quietly
 from rig.sanitizers import preload_sanitizers, sanitizing
@@ -30,6 +30,15 @@ def scratch_directory(purpose: str) -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix=f"pg_pulsar-{purpose}-", dir=parent)
 
 
+def _relocate(postgres: Path, pg_config: str, destdir: str) -> None:
+    """conda's programs look for their files at fixed paths, with room left for longer ones."""
+    program = postgres.read_bytes()
+    for path in run_quietly([pg_config, "--pkglibdir", "--sharedir"]).splitlines():
+        padded, staged = f"\0{path}{chr(0) * len(destdir)}\0", f"\0{destdir}{path}\0"
+        program = program.replace(padded.encode(), staged.encode())
+    postgres.write_bytes(program)
+
+
 @contextmanager
 def staged_installation(pg_config: str) -> Iterator[Installation]:
     """Builds and installs, writing nothing into PostgreSQL's own directories."""
@@ -39,6 +48,8 @@ def staged_installation(pg_config: str) -> Iterator[Installation]:
         run_quietly(make_command(pg_config, "install", f"DESTDIR={destdir.name}"))
         overlay = run_quietly([Path(__file__).with_name("overlay"), pg_config, destdir.name])
         postgres = Path(overlay.strip())
+        if is_from_conda(pg_config):
+            _relocate(postgres, pg_config, destdir.name)
         if sanitizing():
             preload_sanitizers(postgres)
         bindir = run_quietly([pg_config, "--bindir"])
