@@ -1,0 +1,211 @@
+"""Dumps, template copies and pg_upgrade: a copy delivers nothing until it is told to."""
+
+import pytest
+
+import expect
+from rig.database import Database
+from rig.waiting import wait_until
+from topics import numbered, texts
+
+
+def set_url(sql, url):
+    sql.execute(f"ALTER SERVER pulsar OPTIONS (SET service_url '{url}')")
+
+
+def use(db, sql, source, topic, unreachable_url):
+    """Leaves "0" delivered; "1" to "3", and the acknowledgement of "a", in the backlog."""
+    source.topic.publish(["a", "b"])
+    sql.call("txn_wait", sql.send(topic.name, "0"))
+    with sql.transaction():
+        messages = sql.receive(source.subscription)
+        set_url(db.connect(), unreachable_url)
+        wait_until(lambda: not source.stats()["consumers"], "the relay to leave the broker")
+        sql.ack(*messages)
+        sql.send(topic.name, "1")
+    sql.send_all(topic.name, ["2", "3"])
+    return messages
+
+
+def assert_is_a_copy(copy, topic):
+    """Adds "4" to its backlog."""
+    sql = copy.connect()
+    txn_id = sql.send(topic.name, "4")
+    assert sql.warnings == [expect.HANDLER_CLOSED]
+    with expect.raises(expect.HANDLER_CLOSED):
+        sql.call("txn_wait", txn_id)
+    with expect.raises(expect.NOT_IN_PREREQUISITE_STATE):
+        sql.call("resume")
+    copy.relay_pid()
+    assert (copy.status().state, copy.status().backlog_count) == ("paused", 4)
+
+
+@pytest.mark.parametrize("form", ["plain", "parallel"])
+def test_a_dump_is_restored_into_a_new_cluster_and_takes_over(
+    broker, db, sql, source, topic, new_cluster, unreachable_url, listener, form
+):
+    acknowledged = use(db, sql, source, topic, unreachable_url)
+    other = new_cluster()
+    other.start()
+    copy = Database(other, "restored")
+    if form == "plain":
+        copy.restore(db.dump())
+    else:
+        archive = other.directory / "archive"
+        db.dump("--format=custom", f"--file={archive}")
+        other.run_as_owner("pg_restore", "--jobs=3", "--exit-on-error", "-d", copy.name, archive)
+    db.drop()
+
+    set_url(copy.connect(), listener.service_url)
+    assert_is_a_copy(copy, topic)
+    other.restart()
+    copy.relay_pid()
+    assert topic.texts() == ["0"]
+    assert not listener.was_contacted()
+
+    sql = copy.connect()
+    sql.call("take_over")
+    wait_until(listener.was_contacted, "the copy to connect")
+    set_url(sql, broker.service_url)
+    sql.send(topic.name, "5")
+    assert sql.warnings == []
+    assert texts(topic.delivered(copy)) == numbered(6)
+    with expect.raises(expect.TRANSACTION_CONFLICT):
+        sql.ack(*acknowledged)
+    assert source.remaining(sql) == ["b"]
+
+
+def test_a_copy_takes_over_from_an_original_that_has_delivered_meanwhile(
+    broker, db, sql, source, topic, new_database, unreachable_url
+):
+    use(db, sql, source, topic, unreachable_url)
+    dump = db.dump().replace(unreachable_url, broker.service_url)
+    set_url(sql, broker.service_url)
+    db.wait_for_delivery()
+
+    copy = new_database()
+    copy.restore(dump)
+    assert_is_a_copy(copy, topic)
+    assert db.status().state == "running"
+
+    copy.connect().call("take_over")
+    assert texts(topic.delivered(copy)) == numbered(5)
+    sql.send(topic.name, "5")
+    db.wait_for_state("superseded")
+    assert texts(topic.delivered(copy)) == numbered(5)
+    assert source.remaining(copy.connect()) == ["b"]
+
+    sql.call("take_over")
+    assert texts(topic.delivered(db)) == numbered(6)
+
+
+def test_the_later_of_two_restores_of_one_dump_takes_over(db, sql, topic, new_database):
+    sql.call("txn_wait", sql.send(topic.name, "0"))
+    sql.call("pause")
+    sql.send(topic.name, "1")
+    dump = db.dump()
+    first, second = new_database(), new_database()
+    for copy in first, second:
+        copy.restore(dump)
+        copy.connect().call("take_over")
+        assert texts(topic.delivered(copy)) == numbered(2)
+    first.connect().send(topic.name, "stray")
+    first.wait_for_state("superseded")
+    assert texts(topic.delivered(second)) == numbered(2)
+
+
+def test_a_dump_of_the_schema_makes_a_new_installation(db, sql, topic, new_database):
+    sql.call("pause")
+    sql.send(topic.name, "original")
+    copy = new_database()
+    copy.restore(db.dump("--schema-only"))
+
+    copy_sql = copy.connect()
+    assert copy_sql.backlog() == []
+    copy_sql.send(topic.name, "copy")
+    assert copy_sql.warnings == []
+    assert texts(topic.delivered(copy)) == ["copy"]
+    assert copy.witness_topic() != db.witness_topic()
+    sql.call("resume")
+    assert texts(topic.delivered(db)) == ["copy", "original"]
+
+
+@pytest.mark.parametrize("choice", ["take_over", "reset"])
+def test_a_template_copy(broker, db, sql, source, topic, new_database, unreachable_url, choice):
+    use(db, sql, source, topic, unreachable_url)
+    db.disconnect()
+    copy = new_database(f'TEMPLATE "{db.name}"')
+    copy_sql = copy.connect()
+    set_url(copy_sql, broker.service_url)
+    assert_is_a_copy(copy, topic)
+    assert topic.texts() == ["0"]
+    assert source.stats()["consumers"] == []
+
+    copy_sql.call(choice)
+    copy_sql.send(topic.name, "5")
+    if choice == "take_over":
+        assert texts(topic.delivered(copy)) == numbered(6)
+        set_url(db.connect(), broker.service_url)
+        db.wait_for_state("superseded")
+        assert topic.texts() == numbered(6)
+    else:
+        assert texts(topic.delivered(copy)) == ["0", "5"]
+        set_url(db.connect(), broker.service_url)
+        assert texts(topic.delivered(db)) == ["0", "5", "1", "2", "3"]
+
+
+def test_a_template_goes_on_delivering_unprompted(
+    broker, db, sql, namespace, new_topic, new_database
+):
+    namespace.forbid_topic_creation()
+    topic = new_topic(namespace=namespace)
+    sql.wait_for_status(sql.send(topic.name, "a"), "blocked")
+    db.disconnect()
+    new_database(f'TEMPLATE "{db.name}"')
+    broker.admin.create_topic(topic.name)
+    assert texts(topic.judge.first(topic.name)) == ["a"]
+    assert texts(topic.delivered(db)) == ["a"]
+
+
+@pytest.mark.private_cluster
+def test_pg_upgrade_goes_on_delivering(
+    broker, cluster, db, sql, source, topic, new_cluster, unreachable_url
+):
+    acknowledged = use(db, sql, source, topic, unreachable_url)
+    # The servers that pg_upgrade starts have the extension enabled, and a broker within reach.
+    cluster.configure({"pulsar.enabled": "off"})
+    set_url(sql, broker.service_url)
+    cluster.stop()
+    cluster.settings["pulsar.enabled"] = "on"
+    successor = new_cluster()
+    successor.upgrade_from(cluster)
+    assert topic.texts() == ["0"]
+
+    successor.start()
+    upgraded = db.within(successor)
+    upgraded.wait_for_delivery()
+    sql = upgraded.connect()
+    sql.send(topic.name, "4")
+    assert sql.warnings == []
+    assert texts(topic.delivered(upgraded)) == numbered(5)
+    with expect.raises(expect.TRANSACTION_CONFLICT):
+        sql.ack(*acknowledged)
+    assert source.remaining(sql) == ["b"]
+
+
+@pytest.mark.private_cluster
+def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, new_standby, new_cluster):
+    """The timeline starts again at 1, which must not make the upgrade look like an old primary."""
+    standby = new_standby()
+    cluster.stop()
+    standby.promote()
+    promoted = db.within(standby)
+    sql = promoted.connect()
+    sql.call("txn_wait", sql.send(topic.name, "0"))
+    standby.stop()
+
+    successor = new_cluster()
+    successor.upgrade_from(standby)
+    successor.start()
+    upgraded = db.within(successor)
+    upgraded.connect().send(topic.name, "1")
+    assert texts(topic.delivered(upgraded)) == numbered(2)
