@@ -69,6 +69,12 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         choices=POSTGRES_VERSIONS,
         help="the version of PostgreSQL: the system's, or else conda-forge's, through micromamba",
     )
+    add(
+        "--upgrade-to",
+        type=int,
+        choices=POSTGRES_VERSIONS,
+        help="the version that the tests of pg_upgrade go to (default: the same one)",
+    )
     add("--pulsar", choices=RELEASES, help=f"the broker's version (default: {DEFAULT_RELEASE})")
     add(
         "--service-url",
@@ -138,6 +144,10 @@ def _e2e_settings(arguments: argparse.Namespace) -> dict[str, str]:
         settings["PG_PULSAR_CHAOS_KILLS"] = str(arguments.chaos)
     if arguments.large:
         settings["PG_PULSAR_LARGE"] = "1"
+    if arguments.upgrade_to:
+        settings["PG_PULSAR_UPGRADE_TO"] = install_prerequisites(
+            broker=False, python=False, postgres=arguments.upgrade_to
+        )
     return settings
 
 

@@ -137,8 +137,8 @@ def new_cluster(installation):
     """Makes further clusters, not yet started, and checks their logs as `cluster` does."""
     with ExitStack() as cleanup:
 
-        def create(settings=None):
-            created = Cluster(installation, settings)
+        def create(settings=None, *, of=installation):
+            created = Cluster(of, settings)
             cleanup.callback(check_and_close, created)
             return created
 

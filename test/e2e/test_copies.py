@@ -1,9 +1,12 @@
 """Dumps, template copies and pg_upgrade: a copy delivers nothing until it is told to."""
 
+import os
+
 import pytest
 
 import expect
 from rig.database import Database
+from rig.installation import staged_installation
 from rig.waiting import wait_until
 from topics import numbered, texts
 
@@ -166,9 +169,19 @@ def test_a_template_goes_on_delivering_unprompted(
     assert texts(topic.delivered(db)) == ["a"]
 
 
+@pytest.fixture
+def upgrade(installation):
+    """The PostgreSQL that `scripts/test --upgrade-to` chose, or else the same one."""
+    if pg_config := os.environ.get("PG_PULSAR_UPGRADE_TO"):
+        with staged_installation(pg_config) as newer:
+            yield newer
+    else:
+        yield installation
+
+
 @pytest.mark.private_cluster
 def test_pg_upgrade_goes_on_delivering(
-    broker, cluster, db, sql, source, topic, new_cluster, unreachable_url
+    broker, cluster, db, sql, source, topic, upgrade, new_cluster, unreachable_url
 ):
     acknowledged = use(db, sql, source, topic, unreachable_url)
     # The servers that pg_upgrade starts have the extension enabled, and a broker within reach.
@@ -176,7 +189,7 @@ def test_pg_upgrade_goes_on_delivering(
     set_url(sql, broker.service_url)
     cluster.stop()
     cluster.settings["pulsar.enabled"] = "on"
-    successor = new_cluster()
+    successor = new_cluster(of=upgrade)
     successor.upgrade_from(cluster)
     assert topic.texts() == ["0"]
 
@@ -193,7 +206,7 @@ def test_pg_upgrade_goes_on_delivering(
 
 
 @pytest.mark.private_cluster
-def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, new_standby, new_cluster):
+def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, upgrade, new_standby, new_cluster):
     """The timeline starts again at 1, which must not make the upgrade look like an old primary."""
     standby = new_standby()
     cluster.stop()
@@ -203,7 +216,7 @@ def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, new_standby, new_c
     sql.call("txn_wait", sql.send(topic.name, "0"))
     standby.stop()
 
-    successor = new_cluster()
+    successor = new_cluster(of=upgrade)
     successor.upgrade_from(standby)
     successor.start()
     upgraded = db.within(successor)

@@ -3,7 +3,6 @@
 import os
 import pwd
 import re
-import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -97,11 +96,11 @@ class Cluster:
         command = ["setpriv", *self._as_owner, "--", str(self.installation.bindir / program)]
         return run_quietly([*command, *arguments], cwd=self.directory, env=self.environment())
 
-    def _initialise(self) -> None:
+    def _initialise(self, *options: str) -> None:
         self.run_as_owner(
             "initdb",
             *("--pgdata", self.data, "--username", SUPERUSER, "--auth=trust"),
-            *("--encoding=UTF8", "--no-locale", "--no-sync"),
+            *("--encoding=UTF8", "--no-locale", "--no-sync", *options),
         )
         with (self.data / "postgresql.conf").open("a") as configuration:
             configuration.write("include 'rig.conf'\n")
@@ -117,21 +116,16 @@ class Cluster:
 
     def upgrade_from(self, old: "Cluster") -> None:
         """Takes over the data of a stopped cluster with pg_upgrade."""
-        # pg_upgrade starts the server next to pg_ctl, and only ours sees the extension.
-        programs = self.installation.postgres.parent
-        for program in self.installation.bindir.iterdir():
-            if not (programs / program.name).exists():
-                if program.name == "pg_ctl":
-                    shutil.copy(program, programs)
-                else:
-                    (programs / program.name).symlink_to(program)
-        self._initialise()
+        # Both must agree on checksums, which are the default from version 18.
+        has_checksums = old.installation.major >= 18
+        opt_out = self.installation.major >= 18 and not has_checksums
+        self._initialise(*(["--no-data-checksums"] if opt_out else []))
         self._write_settings()
         old._write_settings()
         self.run_as_owner(
             "pg_upgrade",
-            *("--old-bindir", programs, "--old-datadir", old.data),
-            *("--new-bindir", programs, "--new-datadir", self.data),
+            *("--old-bindir", old.installation.staged_bindir(), "--old-datadir", old.data),
+            *("--new-bindir", self.installation.staged_bindir(), "--new-datadir", self.data),
             *("--socketdir", self.directory),
         )
 

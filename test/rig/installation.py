@@ -1,9 +1,11 @@
 """The extension, built from this checkout and installed in a temporary directory."""
 
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,21 @@ class Installation:
     """The one server program that sees the extension."""
     destdir: Path
 
+    @property
+    def major(self) -> int:
+        return int(re.findall(r"\d+", run_quietly([self.pg_config, "--version"]))[0])
+
+    def staged_bindir(self) -> Path:
+        """All the programs, with a pg_ctl that starts the server which sees the extension."""
+        programs = self.postgres.parent
+        for program in self.bindir.iterdir():
+            if not (programs / program.name).exists():
+                if program.name == "pg_ctl":  # It looks next to itself, following links.
+                    shutil.copy(program, programs)
+                else:
+                    (programs / program.name).symlink_to(program)
+        return programs
+
 
 def scratch_directory(purpose: str) -> "tempfile.TemporaryDirectory[str]":
     """A temporary directory whose parents the server's user can enter."""
@@ -30,13 +47,29 @@ def scratch_directory(purpose: str) -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix=f"pg_pulsar-{purpose}-", dir=parent)
 
 
-def _relocate(postgres: Path, pg_config: str, destdir: str) -> None:
-    """conda's programs look for their files at fixed paths, with room left for longer ones."""
-    program = postgres.read_bytes()
-    for path in run_quietly([pg_config, "--pkglibdir", "--sharedir"]).splitlines():
+def _overlay(pg_config: str, destdir: str) -> Path:
+    return Path(run_quietly([Path(__file__).with_name("overlay"), pg_config, destdir]).strip())
+
+
+def _link_unless_staged(original: str, link: str) -> None:
+    with suppress(FileExistsError):
+        Path(link).symlink_to(original)
+
+
+def _conda_overlay(pg_config: str, destdir: str) -> Path:
+    """conda's server looks for its files at fixed paths, with room left for longer ones."""
+    bindir, *paths = run_quietly([pg_config, "--bindir", "--pkglibdir", "--sharedir"]).splitlines()
+    program = Path(bindir, "postgres").read_bytes()
+    for path in paths:
+        shutil.copytree(path, destdir + path, copy_function=_link_unless_staged, dirs_exist_ok=True)
         padded, staged = f"\0{path}{chr(0) * len(destdir)}\0", f"\0{destdir}{path}\0"
         program = program.replace(padded.encode(), staged.encode())
+    postgres = Path(destdir + bindir, "postgres")
+    postgres.parent.mkdir()
     postgres.write_bytes(program)
+    postgres.chmod(0o755)
+    run_quietly(["chmod", "-R", "a+rX", destdir])
+    return postgres
 
 
 @contextmanager
@@ -46,10 +79,8 @@ def staged_installation(pg_config: str) -> Iterator[Installation]:
     destdir = scratch_directory("install")
     try:
         run_quietly(make_command(pg_config, "install", f"DESTDIR={destdir.name}"))
-        overlay = run_quietly([Path(__file__).with_name("overlay"), pg_config, destdir.name])
-        postgres = Path(overlay.strip())
-        if is_from_conda(pg_config):
-            _relocate(postgres, pg_config, destdir.name)
+        overlay = _conda_overlay if is_from_conda(pg_config) else _overlay
+        postgres = overlay(pg_config, destdir.name)
         if sanitizing():
             preload_sanitizers(postgres)
         bindir = run_quietly([pg_config, "--bindir"])
