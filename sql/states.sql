@@ -24,15 +24,33 @@ EXCEPTION WHEN raise_exception THEN
 END
 $$;
 
-SELECT format('%-8s %-12s %s', state, substring(call FROM 'txn_\w+'), pg_temp.walk(setup, call))
+CREATE TEMP VIEW pairs AS
+SELECT format('%-8s %-19s', state, substring(call FROM 'txn_\w+')) AS name, setup, call
 FROM (VALUES (1, 'none', $$SELECT$$),
 			 (2, 'open', $$SELECT send('m')$$),
-			 (3, 'sealed', $$SELECT send('m'), pulsar.txn_commit()$$),
+			 (3, 'sealed', $$SELECT send('m'), pulsar.txn_commit(wait => false)$$),
 			 (4, 'aborted', $$SELECT send('m'), pulsar.txn_abort()$$),
 			 (5, 'expired', $$SELECT send('m'), pulsar.txn_begin(lifetime => '1ms'), pg_sleep(0.002)$$)) states(i, state, setup),
 	 unnest(ARRAY[$$pulsar.txn_begin()$$, $$pulsar.txn_send('t', 'm')$$, $$pulsar.txn_ack(message_id('states', 1))$$,
-				  $$pulsar.txn_commit()$$, $$pulsar.txn_abort()$$, $$pulsar.txn_messages()$$]) WITH ORDINALITY calls(call, j)
+				  $$pulsar.txn_receive('states')$$, $$pulsar.txn_nack(message_id('states', 1))$$,
+				  $$pulsar.txn_prepare_commit()$$, $$pulsar.txn_commit(wait => false)$$, $$pulsar.txn_abort()$$,
+				  $$pulsar.txn_messages()$$]) WITH ORDINALITY calls(call, j)
 ORDER BY i, j;
+
+SELECT name || pg_temp.walk(setup, call) FROM pairs;
+
+-- The same without savepoints: the call's SQLSTATE or the state after it, and
+-- then how many messages the COMMIT has left.
+\set VERBOSITY sqlstate
+\set ECHO none
+SELECT format('SELECT %L', rtrim(name)), 'BEGIN',
+	   format('DO %L', format('BEGIN EXECUTE %L; PERFORM %s; END', setup, call)),
+	   'SELECT pulsar.txn_status()', 'COMMIT',
+	   $$SELECT count(*) FROM pulsar.backlog, pulsar.discard(id)$$,
+	   $$DO 'BEGIN DELETE FROM pulsar.inbox; END'$$
+FROM pairs \gexec
+\set ECHO all
+\set VERBOSITY default
 
 -- txn_abort drops the operations, and the rows commit without them.
 CREATE TABLE orders (n integer);

@@ -23,6 +23,11 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION pulsar.txn_prepare_commit(
+	correlation_id text DEFAULT NULL, timeout interval DEFAULT NULL) RETURNS uuid
+AS 'MODULE_PATHNAME', 'pg_pulsar_txn_prepare_commit' LANGUAGE C;
+COMMENT ON FUNCTION pulsar.txn_prepare_commit IS 'waits until the broker holds the operations so far, or raises the first one''s error';
+
 CREATE FUNCTION pulsar.txn_commit(
 	correlation_id text DEFAULT NULL, wait boolean DEFAULT true, timeout interval DEFAULT NULL) RETURNS uuid
 AS 'MODULE_PATHNAME', 'pg_pulsar_txn_commit' LANGUAGE C;

@@ -63,6 +63,7 @@ initialize_shared_state(SharedState *shared)
 	for (int i = 0; i < max_sessions(); i++)
 	{
 		pg_atomic_init_u64(&shared->sessions[i].order_number, 0);
+		pg_atomic_init_u64(&shared->sessions[i].ticket, 0);
 		SpinLockInit(&shared->sessions[i].mutex);
 	}
 }

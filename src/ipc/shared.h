@@ -78,6 +78,9 @@ typedef struct SessionSlot
 	/* No higher than the order number being committed; 0 if there is none. */
 	pg_atomic_uint64 order_number;
 
+	/* Of the stages that it means to commit, or 0; see xact/prepare.c. */
+	pg_atomic_uint64 ticket;
+
 	slock_t mutex; /* for the rest */
 	Oid database;
 	dsm_handle channel; /* one that awaits the relay's attaching */

@@ -10,36 +10,17 @@
  * may mean something else on a rebuilt broker.  The rest waits to be
  * redelivered.
  *
- * Batches need care.  A broker may ignore acknowledgements of single members,
- * and yet note them well enough never to deliver those again.  If all of an
- * entry's members went that way, it would be neither gone nor ever come back.
- * So:
- *
- * - The acknowledgement that completes an entry is always of the whole entry.
- *
- * - In a transaction that would conflict with the earlier partial ones.  So
- *   where there may have been any, it follows its delivery plainly.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "relay/ack_commands.h"
 #include "relay/acks.h"
 #include "relay/durability.h"
 #include "relay/turn.h"
 
 /* Keeps a command far below the broker's limit on frames. */
 #define MAX_PLAIN_ACKS_PER_COMMAND 10000
-
-static int
-count_in_state(const Entry *entry, OfferState state)
-{
-	int count = 0;
-
-	for (uint32 i = 0; i < entry->n_offers; i++)
-		count += entry->offers[i].state == state;
-	return count;
-}
 
 static void
 change_states(Entry *entry, OfferState from, OfferState to)
@@ -49,70 +30,27 @@ change_states(Entry *entry, OfferState from, OfferState to)
 			entry->offers[i].state = to;
 }
 
-/* Whether no member is left whose acknowledgement is yet to come up. */
-static bool
-is_complete(const Entry *entry)
-{
-	return entry->n_open == 0 && count_in_state(entry, OFFER_CLAIMED) == 0;
-}
-
 /* Append the Acks for a whole entry, or else for its members in one state. */
 static void
 add_ack(ByteBuffer *command, Entry *entry, OfferState state)
 {
-	Ack ack = {entry->id.position, entry->is_batch ? entry->n_offers : 0};
+	bool *members = NULL;
 
-	if (!is_complete(entry))
+	if (!entry_may_go_whole(entry))
 	{
-		bool *members = palloc(entry->n_offers);
-
+		members = palloc(entry->n_offers);
 		for (uint32 i = 0; i < entry->n_offers; i++)
 			members[i] = entry->offers[i].state == state;
-		ack.members = members;
-		entry->is_partly_acked = true;
 	}
-	buffer_put(command, &ack, sizeof(Ack));
-	for (int i = 0; i < entry->n_other_chunks; i++)
-		buffer_put(command, &(Ack){entry->other_chunks[i]}, sizeof(Ack));
-}
-
-/* One command for each feed. */
-static ByteBuffer *
-create_commands(const Subscription *subscription)
-{
-	return palloc0(sizeof(ByteBuffer) * list_length(subscription->feeds));
-}
-
-static ByteBuffer *
-command_for(ByteBuffer *commands, const Entry *entry)
-{
-	return &commands[Max(entry->id.partition, 0)];
+	ack_command_add(command, entry, members);
 }
 
 static bool
-may_acknowledge(const Subscription *subscription, const Entry *entry)
+may_ride(const Subscription *subscription, const Entry *entry)
 {
-	return entry->is_held &&
-		   feed_is_usable(subscription_feed(subscription, entry->id.partition));
-}
-
-/* Step to the next acknowledged message that the relay has. */
-static Offer *
-next_offer(List *subscriptions, ByteReader *acks)
-{
-	MessageId id;
-
-	while (message_id_take(acks, &id))
-	{
-		Subscription *subscription =
-			subscription_find(subscriptions, id.subscription);
-		Offer *offer =
-			subscription ? stock_find(&subscription->stock, &id) : NULL;
-
-		if (offer != NULL)
-			return offer;
-	}
-	return NULL;
+	return entry_is_ours(subscription, entry) &&
+		   (entry_may_go_whole(entry) ? !entry->is_partly_acked
+									  : entry_may_go_in_part(entry));
 }
 
 static void
@@ -140,8 +78,7 @@ name_boarded_feeds(const Subscription *subscription, ByteBuffer *names)
 		Entry *entry = dlist_container(Entry, in_ride, iterator.cur);
 		int index = Max(entry->id.partition, 0);
 
-		entry->rides = may_acknowledge(subscription, entry) &&
-					   !(entry->is_partly_acked && is_complete(entry));
+		entry->rides = may_ride(subscription, entry);
 		if (!entry->rides || is_named[index])
 			continue;
 		is_named[index] = true;
@@ -167,7 +104,7 @@ acks_board(List *subscriptions, const Load *load, SubscriptionName **names)
 		Offer *offer;
 
 		while (row->n_messages > 0 &&
-			   (offer = next_offer(subscriptions, &acks)) != NULL)
+			   (offer = next_acked_offer(subscriptions, &acks)) != NULL)
 			board(offer);
 	}
 
@@ -208,13 +145,9 @@ on_plain_ack_answered(void *arg, const Reply *reply)
 static void
 send_command(Feed *feed, ByteBuffer *command, const TxnId *txn)
 {
-	if (command->len == 0)
-		return;
-	consumer_ack(feed->consumer, (Ack *) command->data,
-				 command->len / sizeof(Ack), txn,
-				 txn ? on_ride_answered : on_plain_ack_answered, feed);
-	(*(txn ? &feed->n_riding_commands : &feed->n_plain_commands))++;
-	buffer_free(command);
+	if (ack_command_send(feed, command, txn,
+						 txn ? on_ride_answered : on_plain_ack_answered, feed))
+		(*(txn ? &feed->n_riding_commands : &feed->n_plain_commands))++;
 }
 
 static void
@@ -235,18 +168,17 @@ acks_ride(List *subscriptions, TxnId txn)
 	foreach(cell, subscriptions)
 	{
 		Subscription *subscription = lfirst(cell);
-		ByteBuffer *commands = create_commands(subscription);
+		ByteBuffer *commands = ack_commands_create(subscription);
 		dlist_iter iterator;
 
 		dlist_foreach(iterator, &subscription->stock.ride)
 		{
 			Entry *entry = dlist_container(Entry, in_ride, iterator.cur);
 
-			entry->rides &= may_acknowledge(subscription, entry) &&
-							!(entry->is_partly_acked && is_complete(entry));
-			entry->rides_whole = entry->rides && is_complete(entry);
+			entry->rides &= may_ride(subscription, entry);
+			entry->rides_whole = entry->rides && entry_may_go_whole(entry);
 			if (entry->rides)
-				add_ack(command_for(commands, entry), entry, OFFER_RIDING);
+				add_ack(ack_command_for(commands, entry), entry, OFFER_RIDING);
 		}
 		send_commands(subscription, commands, &txn);
 	}
@@ -315,7 +247,7 @@ land(Subscription *subscription, Entry *entry, bool committed)
 				  arrived	  ? OFFER_DONE
 				  : committed ? OFFER_DUE
 							  : OFFER_CLAIMED);
-	if (count_in_state(entry, OFFER_DUE) > 0 || is_complete(entry))
+	if (entry_count(entry, OFFER_DUE) > 0 || entry_is_complete(entry))
 		acks_queue(entry);
 }
 
@@ -341,7 +273,7 @@ acks_release(List *subscriptions, Bytes acks)
 	ByteReader reader = {acks};
 	Offer *offer;
 
-	while ((offer = next_offer(subscriptions, &reader)) != NULL)
+	while ((offer = next_acked_offer(subscriptions, &reader)) != NULL)
 	{
 		if (offer->state > OFFER_CLAIMED)
 			continue;
@@ -357,6 +289,7 @@ acks_release_claim(Offer *offer, TransactionId xid)
 
 	/* An earlier relay may have acknowledged this member. */
 	entry->is_partly_acked |= entry->n_offers > 1;
+	offer->is_hearsay = false;
 	if (offer->state == OFFER_RIDING)
 		return;
 
@@ -376,26 +309,28 @@ acks_flush(Subscription *subscription)
 		!durability_reached(stock->ack_gate))
 		return;
 
-	commands = create_commands(subscription);
+	commands = ack_commands_create(subscription);
 	while (!dlist_is_empty(&stock->ack_queue))
 	{
 		Entry *entry = dlist_container(Entry, in_queue,
 									   dlist_pop_head_node(&stock->ack_queue));
-		ByteBuffer *command = command_for(commands, entry);
+		ByteBuffer *command = ack_command_for(commands, entry);
 
 		/* Landing queues it again. */
 		entry->is_queued = false;
 		if (entry->is_boarded)
 			continue;
 
-		if (may_acknowledge(subscription, entry))
+		if (entry_is_ours(subscription, entry) &&
+			(entry_may_go_whole(entry) || (entry_may_go_in_part(entry) &&
+										   entry_count(entry, OFFER_DUE) > 0)))
 			add_ack(command, entry, OFFER_DUE);
 		if (command->len >= MAX_PLAIN_ACKS_PER_COMMAND * sizeof(Ack))
 			send_command(subscription_feed(subscription, entry->id.partition),
 						 command, NULL);
 
 		change_states(entry, OFFER_DUE, OFFER_DONE);
-		if (is_complete(entry))
+		if (entry_is_complete(entry))
 			stock_remove(entry);
 	}
 	send_commands(subscription, commands, NULL);

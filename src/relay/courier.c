@@ -27,6 +27,7 @@
 #include "relay/durability.h"
 #include "relay/picker.h"
 #include "relay/settlement.h"
+#include "relay/stages.h"
 #include "relay/turn.h"
 #include "settings.h"
 #include "store/bookmark.h"
@@ -38,12 +39,12 @@
 /* However busy one server is, the others and any signal get their turn. */
 #define MAX_EVENTS_PER_TURN 100
 
-typedef enum LoadStage
+typedef enum LoadStep
 {
 	LOAD_AT_GATE,
 	LOAD_IN_MACHINE,
 	LOAD_ACKNOWLEDGING /* its last acknowledgements are on their way */
-} LoadStage;
+} LoadStep;
 
 struct Courier
 {
@@ -64,7 +65,8 @@ struct Courier
 
 	Picker *picker;
 	Load *load;
-	LoadStage stage;
+	LoadStep step;
+	Stages stages;
 	int64 inherited_below; /* an earlier relay may have carried these */
 	bool recovery_found_rows;
 
@@ -103,7 +105,9 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 	courier->slot = slot;
 	courier->is_taking_over = epoch_is_new;
 	courier->timer = DT_NOEND;
-	courier->picker = picker_create(&server->id);
+	courier->picker = picker_create(&server->id, &courier->machine);
+	courier->stages =
+		(Stages){&courier->machine, &courier->dispatch, courier->picker};
 	courier->deliveries = slot->report.deliveries;
 	courier->redos = slot->report.redos;
 
@@ -133,6 +137,7 @@ disconnect(Courier *courier)
 
 	dispatch_disconnect(&courier->dispatch);
 	acks_land(*courier->subscriptions, false);
+	stages_note_dropped(&courier->stages);
 	drop_load(courier);
 	courier->timer = DT_NOEND;
 
@@ -146,6 +151,7 @@ void
 courier_destroy(Courier *courier)
 {
 	disconnect(courier);
+	stages_free(&courier->stages);
 	picker_destroy(courier->picker);
 	machine_free(&courier->machine);
 	pfree(courier);
@@ -166,6 +172,13 @@ courier_reconnect(Courier *courier)
 	courier->must_reconnect = true;
 }
 
+bool
+courier_stage(Courier *courier, int session, const Request *request,
+			  Bytes draft, Failure *failure)
+{
+	return stages_serve(&courier->stages, session, request, draft, failure);
+}
+
 /* Returns false until the broker has all the load's acknowledgements. */
 static bool
 finish_load(Courier *courier, Bookmark bookmark)
@@ -173,13 +186,13 @@ finish_load(Courier *courier, Bookmark bookmark)
 	bool found_any = false;
 	ListCell *cell;
 
-	if (courier->stage != LOAD_ACKNOWLEDGING)
+	if (courier->step != LOAD_ACKNOWLEDGING)
 	{
 		acks_land(*courier->subscriptions, true);
 		foreach(cell, courier->load->rows)
 			acks_release(*courier->subscriptions,
 						 ((JournalRow *) lfirst(cell))->acks);
-		courier->stage = LOAD_ACKNOWLEDGING;
+		courier->step = LOAD_ACKNOWLEDGING;
 	}
 	if (acks_are_outstanding(*courier->subscriptions) ||
 		!settle_delivered(courier->server, load_ids(courier->load), bookmark,
@@ -207,6 +220,8 @@ settle(Courier *courier, const Action *action)
 static bool
 perform(Courier *courier, const Action *action)
 {
+	Load *draft = stages_load(&courier->stages);
+
 	switch (action->kind)
 	{
 		case ACTION_SET_TIMER:
@@ -224,8 +239,12 @@ perform(Courier *courier, const Action *action)
 			courier->is_superseded = true;
 			return settle_superseded(courier->server,
 									 courier->machine.bookmark);
+		case ACTION_STAGED:
+			stages_note_done(&courier->stages);
+			return true;
 		default:
-			dispatch_perform(&courier->dispatch, action, courier->load);
+			dispatch_perform(&courier->dispatch, action,
+							 draft ? draft : courier->load);
 			return true;
 	}
 }
@@ -243,7 +262,7 @@ pick_load(Courier *courier)
 	/* Whoever discards a row after this sees that we may have read it. */
 	server_slot_set_carried(courier->slot, carried);
 	courier->load = picker_next_load(courier->picker, &journal_is_empty);
-	courier->stage = LOAD_AT_GATE;
+	courier->step = LOAD_AT_GATE;
 	carried.below = 0;
 	if (courier->load != NULL)
 	{
@@ -253,6 +272,9 @@ pick_load(Courier *courier)
 			((JournalRow *) llast(courier->load->rows))->order_number + 1;
 	}
 	server_slot_set_carried(courier->slot, carried);
+
+	if (courier->load == NULL && !picker_has_work(courier->picker))
+		stages_note_nothing_to_deliver(&courier->stages);
 
 	/* Whatever error the estimate has gathered ends here. */
 	if (journal_is_empty)
@@ -264,31 +286,56 @@ static bool
 next_load_event(Courier *courier, Event *event)
 {
 	Load *load;
+	uint64 ticket;
 
 	if (courier->load == NULL)
 		pick_load(courier);
 	load = courier->load;
+
+	/* A stage's acknowledgements would conflict with those of its own row. */
+	if (stages_next_unwanted(&courier->stages, false, event) ||
+		((load == NULL || courier->step == LOAD_AT_GATE) &&
+		 stages_next(&courier->stages, load, event)))
+		return true;
 	if (load == NULL || !durability_reached(load->durable_at))
 		return false;
 
-	if (load->n_messages == 0)
+	courier->stages.went_last = false;
+	ticket = list_length(load->rows) == 1
+				 ? ((JournalRow *) linitial(load->rows))->ticket
+				 : 0;
+	if (load->n_messages == 0 &&
+		machine_find_stage(&courier->machine, ticket) == NULL)
 	{
 		if (finish_load(courier, (Bookmark){{0, 0}, 0}))
 			turn_again();
 		return false;
 	}
-	courier->stage = LOAD_IN_MACHINE;
+	courier->step = LOAD_IN_MACHINE;
 	*event = (Event){.kind = EVENT_LOAD,
 					 .items = load_ids(load),
-					 .ttl_ms = load_ttl_ms(load)};
+					 .ttl_ms = load_ttl_ms(load),
+					 .ticket = ticket};
 	return true;
+}
+
+static void
+note_refusals(Courier *courier, List *refusals)
+{
+	ListCell *cell;
+
+	if (stages_load(&courier->stages) != NULL)
+		stages_note_refusal(&courier->stages, linitial(refusals));
+	else
+		foreach(cell, refusals)
+			picker_refused(courier->picker, courier->load, lfirst(cell));
 }
 
 static bool
 next_event(Courier *courier, bool may_run, Event *event)
 {
 	Machine *machine = &courier->machine;
-	ListCell *cell;
+	bool must_stop = !may_run || courier->must_reconnect;
 
 	*event = (Event){.kind = EVENT_START};
 	if (machine->phase == PHASE_STOPPED)
@@ -297,12 +344,12 @@ next_event(Courier *courier, bool may_run, Event *event)
 		return may_run && !courier->is_superseded;
 	}
 	event->kind = EVENT_STOP;
-	if ((!may_run || courier->must_reconnect) && machine_is_at_rest(machine))
+	if ((must_stop && machine_is_at_rest(machine)) ||
+		stages_next_unwanted(&courier->stages, must_stop, event))
 		return true;
 
 	if (dispatch_poll(&courier->dispatch))
-		foreach(cell, sender_refusals(courier->dispatch.sender))
-			picker_refused(courier->picker, courier->load, lfirst(cell));
+		note_refusals(courier, sender_refusals(courier->dispatch.sender));
 	if (mailbox_take(&courier->dispatch.mailbox, event) ||
 		witness_next_marker(&courier->dispatch.witness, event))
 		return true;
@@ -342,21 +389,25 @@ static void
 handle(Courier *courier, const Event *event)
 {
 	Machine *machine = &courier->machine;
+	bool was_recovering = machine->recovering;
 	bool was_delivering = machine->has_load && machine->phase > PHASE_OPENING &&
-						  !machine->recovering;
+						  !machine->recovering && !machine->is_staging;
 
 	if (event->action == ACTION_CLAIM_WITNESS)
 		courier->busy_claims =
 			event->kind == EVENT_BUSY ? courier->busy_claims + 1 : 0;
 	if (is_waiting(courier) || event->kind == EVENT_STOP)
 		courier->is_in_charge = false;
-	if (event->kind == EVENT_REFUSED)
+	if (event->kind == EVENT_REFUSED && machine->is_staging)
+		stages_note_dropped(&courier->stages);
+	else if (event->kind == EVENT_REFUSED)
 	{
 		drop_load(courier);
 		server_slot_set_carried(courier->slot, (Carried){0});
 	}
 
 	machine->patience_ms = pulsar_broker_timeout_ms;
+	machine->now_ms = unix_ms_from_timestamp(GetCurrentTimestamp());
 	machine_handle(machine, event);
 
 	if (machine->phase != PHASE_BACKING_OFF)
@@ -372,6 +423,9 @@ handle(Courier *courier, const Event *event)
 								   : "timed out reading the witness topic");
 		courier->last_error.transient = true;
 	}
+
+	/* What one load has run into says nothing about the server. */
+	courier->last_error.transient |= !was_recovering;
 }
 
 /* The history is kept for between one and two retention periods. */

@@ -8,7 +8,7 @@
 #ifndef RELAY_COURIER_H
 #define RELAY_COURIER_H
 
-#include "store/server.h"
+#include "relay/request.h"
 
 typedef struct Courier Courier;
 
@@ -24,6 +24,10 @@ extern void courier_reconnect(Courier *courier);
 
 /* Once "may_run" is false, it stops as soon as that leaves nothing open. */
 extern void courier_advance(Courier *courier, bool may_run);
+
+/* See stages_serve(). */
+extern bool courier_stage(Courier *courier, int session, const Request *request,
+						  Bytes draft, Failure *failure);
 
 extern bool courier_is_stopped(const Courier *courier);
 

@@ -29,6 +29,9 @@
  * 6. Delete the journal rows, and store the witness's position as the bookmark.
  *    Should that be lost, recovery reads the witness and deletes them again.
  *
+ * Steps 1 to 4, but for the witness, can be taken before the database commits;
+ * see staging.c.
+ *
  * One delivery is undecided at a time.  Commits that arrive meanwhile share the
  * next one, which is why the rate of commits can far exceed that of deliveries.
  *
@@ -42,33 +45,28 @@
 static void
 begin_transaction(Machine *machine)
 {
-	machine->phase = PHASE_BEGINNING;
-	machine->heartbeat_is_due = false;
-	machine->stamp = machine_random(machine) | 1;
-	machine_act(machine, ACTION_NEW_TXN)->marker.ttl_ms = machine->ttl_ms;
-
 	/*
 	 * Expiry is an abort that does not wait for our sends, and one that comes
 	 * after its abort can become visible.  So give up well before.
 	 */
-	machine_set_timer(machine, machine->ttl_ms / 4 * 3);
-}
+	uint64_t sending_ms = machine->ttl_ms / 4 * 3;
+	uint64_t hold_ms = machine->is_staging ? machine->hold_ms : 0;
 
-void
-delivery_begin(Machine *machine, const Event *load)
-{
-	machine->phase = PHASE_OPENING;
-	machine->has_load = true;
-	machine->ttl_ms = load->ttl_ms << machine->overruns;
-	buffer_assign(&machine->ids, load->items);
-	machine_act(machine, ACTION_OPEN_PRODUCERS);
+	machine->phase = PHASE_BEGINNING;
+	machine->owes_intent = false;
+	machine->stamp = machine_random(machine) | 1;
+	machine->deadline = machine->now_ms + sending_ms + hold_ms;
+	machine->ttl_ms += hold_ms;
+	machine_act(machine, ACTION_NEW_TXN)->marker.ttl_ms = machine->ttl_ms;
+	machine_set_timer(machine, sending_ms);
 }
 
 /* A heartbeat, or a recovery's sentinel. */
 void
 delivery_begin_empty(Machine *machine)
 {
-	machine->has_load = false;
+	machine->has_load = machine->is_staging = false;
+	machine->ticket = 0;
 	machine->ttl_ms = EMPTY_TTL_MS + 4 * machine->patience_ms;
 	begin_transaction(machine);
 }
@@ -82,6 +80,52 @@ act_on_transaction(Machine *machine, ActionKind kind)
 	action->has_load = machine->has_load;
 	machine->n_awaited++;
 	return action;
+}
+
+/*
+ * Someone may have aborted the stage, and its witness could then become visible
+ * all the same.  Registering succeeds only while the transaction is open.
+ */
+static void
+resume(Machine *machine)
+{
+	machine->phase = PHASE_REGISTERING;
+	machine->n_awaited = 0;
+	act_on_transaction(machine, ACTION_REGISTER)->has_load = false;
+	machine_set_timer(machine, machine->deadline - machine->now_ms);
+}
+
+void
+delivery_begin(Machine *machine, const Event *load)
+{
+	machine->has_load = true;
+	machine->is_staging = load->kind == EVENT_STAGE;
+	machine->ticket = load->ticket;
+	machine->hold_ms = load->hold_ms;
+	buffer_assign(&machine->ids, load->items);
+	if (!machine->is_staging && staging_take(machine, load->ticket))
+	{
+		resume(machine);
+		return;
+	}
+
+	if (!machine->is_staging)
+		machine->ticket = 0;
+	machine->phase = PHASE_OPENING;
+	machine->ttl_ms = load->ttl_ms << machine->overruns;
+	machine_act(machine, ACTION_OPEN_PRODUCERS);
+}
+
+static Position
+closed_before(const Machine *machine)
+{
+	Position last_intent = machine->intent_position;
+
+	if (machine->stages != NULL)
+		return machine->stages->intent_position;
+	if (position_compare(last_intent, machine->last_witness.position) < 0)
+		return machine->last_witness.position;
+	return (Position){last_intent.ledger, last_intent.entry + 1};
 }
 
 static void
@@ -103,8 +147,10 @@ write_marker(Machine *machine, MarkerKind kind, const ByteBuffer *items)
 	 * Until it has recovered, the bookmark may be from a topic that is gone, so
 	 * an intent vouches for nothing.  A witness only tells that there was one.
 	 */
-	if (!machine->recovering || kind == MARKER_WITNESS)
+	if (kind == MARKER_WITNESS)
 		marker->closed_before = machine->bookmark.position;
+	else if (!machine->recovering)
+		marker->closed_before = closed_before(machine);
 }
 
 static void
@@ -118,7 +164,10 @@ committed(Machine *machine)
 		return;
 	}
 
-	machine->bookmark = (Bookmark){machine->witness_position, machine->stamp};
+	machine->last_witness =
+		(Bookmark){machine->witness_position, machine->stamp};
+	machine->bookmark =
+		machine->stages ? machine->stages->bookmark : machine->last_witness;
 	machine->commit_was_sent = false;
 	machine->failures = machine->overruns = 0;
 
@@ -138,6 +187,8 @@ take_next_step(Machine *machine, const Event *done)
 	{
 		case PHASE_OPENING:
 			buffer_assign(&machine->partitions, done->items);
+			if (!machine->is_staging)
+				staging_spoil_overtaken(machine, NULL);
 			begin_transaction(machine);
 			break;
 		case PHASE_BEGINNING:
@@ -148,11 +199,18 @@ take_next_step(Machine *machine, const Event *done)
 			break;
 		case PHASE_REGISTERING:
 			machine->phase = PHASE_SENDING;
-			write_marker(machine, MARKER_WITNESS, &machine->ids);
-			if (machine->has_load)
+			if (!machine->is_staging)
+				write_marker(machine, MARKER_WITNESS, &machine->ids);
+			if (machine->is_staging ||
+				(machine->has_load && machine->ticket == 0))
 				act_on_transaction(machine, ACTION_SEND_LOAD);
 			break;
 		case PHASE_SENDING:
+			if (machine->is_staging)
+			{
+				staging_add(machine);
+				break;
+			}
 			machine->phase = PHASE_COMMITTING;
 			machine->commit_was_sent |= machine->has_load;
 			act_on_transaction(machine, ACTION_COMMIT);
@@ -171,19 +229,18 @@ delivery_handle(Machine *machine, const Event *event)
 
 	if (event->kind == EVENT_DONE)
 	{
-		if (event->action == ACTION_WRITE_WITNESS)
+		if (event->action == ACTION_WRITE_INTENT)
+			machine->intent_position = event->position;
+		else if (event->action == ACTION_WRITE_WITNESS)
 			machine->witness_position = event->position;
 		if (!awaits_several || --machine->n_awaited == 0)
 			take_next_step(machine, event);
 	}
-	else if (event->kind == EVENT_REFUSED && machine->heartbeat_is_due)
+	else if (event->kind == EVENT_REFUSED && machine->owes_intent)
 		delivery_begin_empty(machine);
 	else if (event->kind == EVENT_REFUSED)
-		machine->phase =
-			PHASE_IDLE; /* retries must not put the heartbeat off */
-	else if (event->kind == EVENT_TIMER && machine->phase == PHASE_OPENING)
-		machine->heartbeat_is_due = true; /* this delivery may do for one */
-	else
+		machine_idle(machine); /* retries must not put the heartbeat off */
+	else if (event->kind != EVENT_TIMER || machine->phase != PHASE_OPENING)
 	{
 		if (event->kind == EVENT_TIMER && machine->overruns < MAX_OVERRUNS)
 			machine->overruns++;

@@ -17,6 +17,7 @@
 #include "relay/acks.h"
 #include "relay/dispatch.h"
 #include "relay/replies.h"
+#include "relay/staged_acks.h"
 #include "relay/turn.h"
 
 /* Returns true if the reply is good; otherwise it posts the failure. */
@@ -75,6 +76,8 @@ on_subscriptions_added(void *arg, const Reply *reply)
 	Dispatch *dispatch = arg;
 
 	dispatch->acks_may_ride = reply->kind == REPLY_OK;
+	if (reply->kind == REPLY_REFUSED)
+		failure_from_reply(&dispatch->ack_refusal, reply);
 	if (reply->kind == REPLY_REFUSED || coordinator_agreed(dispatch, reply))
 		count_registration(dispatch);
 }
@@ -99,8 +102,12 @@ register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
 		dispatch->witness.partition);
 	const char **names = palloc(sizeof(char *) * list_length(partitions));
 	SubscriptionName *subscriptions = NULL;
-	int n_subscriptions =
-		load ? acks_board(*dispatch->subscriptions, load, &subscriptions) : 0;
+	int n_subscriptions = 0;
+
+	if (load != NULL)
+		n_subscriptions =
+			(load->is_uncommitted ? staged_acks_name : acks_board)(
+				*dispatch->subscriptions, load, &subscriptions);
 
 	for (int i = 0; i < list_length(partitions); i++)
 		names[i] = list_nth(partitions, i);
@@ -113,6 +120,7 @@ register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
 									  dispatch);
 	dispatch->n_registrations = n_subscriptions > 0 ? 2 : 1;
 	dispatch->acks_may_ride = false;
+	dispatch->ack_refusal.sqlstate = 0;
 }
 
 static void
@@ -140,14 +148,31 @@ is_refusal(const Reply *reply, ServerError error)
 	return reply->kind == REPLY_REFUSED && reply->error == error;
 }
 
+static bool
+has_ended(const Reply *reply)
+{
+	return is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
+		   is_refusal(reply, SERVER_INVALID_TXN_STATUS);
+}
+
+static void
+on_checked(void *arg, const Reply *reply)
+{
+	Dispatch *dispatch = arg;
+
+	if (has_ended(reply))
+		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
+	else if (coordinator_agreed(dispatch, reply))
+		mailbox_post_done(&dispatch->mailbox, ACTION_CHECK_OPEN);
+}
+
 static void
 on_abort(void *arg, const Reply *reply)
 {
 	Dispatch *dispatch = arg;
 
 	note_if_unanswered(dispatch, reply);
-	if (is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
-		is_refusal(reply, SERVER_INVALID_TXN_STATUS))
+	if (has_ended(reply))
 		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
 	else if (reply->kind == REPLY_TIMED_OUT ||
 			 is_refusal(reply, SERVER_UNKNOWN_ERROR))
@@ -247,7 +272,9 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			witness_write(&dispatch->witness, action);
 			break;
 		case ACTION_SEND_LOAD:
-			if (dispatch->acks_may_ride)
+			if (dispatch->acks_may_ride && load->is_uncommitted)
+				staged_acks_send(*dispatch->subscriptions, load, dispatch->txn);
+			else if (dispatch->acks_may_ride)
 				acks_ride(*dispatch->subscriptions, dispatch->txn);
 			watch(dispatch, action->kind);
 			break;
@@ -257,6 +284,13 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			coordinator_end_txn(
 				dispatch->client, dispatch->txn, action->kind == ACTION_COMMIT,
 				action->kind == ACTION_COMMIT ? on_commit : on_abort, dispatch);
+			break;
+		case ACTION_CHECK_OPEN:
+			/* No command asks that, but only an open one takes a partition. */
+			coordinator_add_partitions(
+				dispatch->client, action->marker.txn,
+				&(const char *){dispatch->witness.partition}, 1, on_checked,
+				dispatch);
 			break;
 		case ACTION_REOPEN_PRODUCERS:
 			reopen_producers(dispatch, &action->marker);

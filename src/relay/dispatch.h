@@ -33,6 +33,7 @@ typedef struct Dispatch
 	List *reopening; /* Outlets */
 	int n_registrations;
 	bool acks_may_ride;
+	Failure ack_refusal; /* if the coordinator has said why not */
 
 	/* A transaction whose end the coordinator has left unanswered. */
 	bool has_unfinished;

@@ -9,6 +9,7 @@
 #define RELAY_LOAD_H
 
 #include "access/xlogdefs.h"
+#include "storage/fd.h"
 
 #include "errors.h"
 #include "store/journal.h"
@@ -22,7 +23,24 @@ typedef struct Load
 	int64 n_bytes;
 	XLogRecPtr durable_at;
 	bool unbatched;
+
+	/* For one that is to be staged: its parts, in its session's file. */
+	bool is_uncommitted;
+	File spill;
+	const int64 *part_ends;
 } Load;
+
+/* An outbox, as a session describes it to the relay. */
+typedef struct Draft
+{
+	List *topics;
+	int64 n_messages;
+	Bytes acks;
+	Bytes sends;
+	const char *spill_path;
+	const int64 *part_ends;
+	int32 n_parts;
+} Draft;
 
 typedef struct Refusal
 {
@@ -39,6 +57,17 @@ extern bool load_is_full(const Load *load);
 
 /* To be called after the last row. */
 extern void load_seal(Load *load);
+
+/* A session puts a draft in its request, and the relay makes a load of that. */
+extern void draft_put(ByteBuffer *buffer, const Draft *draft);
+extern Load *load_from_draft(const pg_uuid_t *id, Bytes draft);
+
+/* Returns false if it has to wait.  A part that is gone is absent. */
+extern bool load_read_part(const Load *load, const JournalRow *row, int32 part,
+						   Bytes *sends);
+
+/* Make a draft's remaining parts unreadable. */
+extern void load_close_spill(Load *load);
 
 extern Bytes load_ids(const Load *load);
 extern uint64 load_ttl_ms(const Load *load);

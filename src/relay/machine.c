@@ -39,6 +39,7 @@ void
 machine_free(Machine *machine)
 {
 	recovery_forget(machine);
+	staging_forget(machine);
 	buffer_free(&machine->ids);
 	buffer_free(&machine->partitions);
 	buffer_free(&machine->witnessed);
@@ -90,6 +91,7 @@ machine_stop(Machine *machine)
 {
 	machine->phase = PHASE_STOPPED;
 	recovery_forget(machine);
+	staging_forget(machine);
 	machine_act(machine, ACTION_DISCONNECT);
 }
 
@@ -106,11 +108,29 @@ machine_fail(Machine *machine)
 					  backoff_ms / 2 + machine_random(machine) % backoff_ms);
 }
 
+/* With no step under way: see to what is due, or else wait for a load. */
+void
+machine_idle(Machine *machine)
+{
+	uint64_t wake_at = machine->heartbeat_at;
+
+	machine->phase = PHASE_IDLE;
+	machine->has_load = machine->is_staging = false;
+	machine->ticket = 0;
+	if (staging_abort_expired(machine, &wake_at))
+		return;
+	if (machine->heartbeat_at <= machine->now_ms)
+		delivery_begin_empty(machine);
+	else
+		machine_set_timer(machine, wake_at - machine->now_ms);
+}
+
+/* The same, after a witness. */
 void
 machine_rest(Machine *machine)
 {
-	machine->phase = PHASE_IDLE;
-	machine_set_timer(machine, HEARTBEAT_MS);
+	machine->heartbeat_at = machine->now_ms + HEARTBEAT_MS;
+	machine_idle(machine);
 }
 
 static void
@@ -127,10 +147,13 @@ handle_in_phase(Machine *machine, const Event *event)
 				recovery_begin(machine);
 			break;
 		case PHASE_IDLE:
-			if (event->kind == EVENT_LOAD)
+			if (event->kind == EVENT_LOAD || event->kind == EVENT_STAGE)
 				delivery_begin(machine, event);
 			else if (event->kind == EVENT_TIMER)
-				delivery_begin_empty(machine);
+				machine_idle(machine);
+			break;
+		case PHASE_UNSTAGING:
+			staging_handle(machine, event);
 			break;
 		case PHASE_OPENING:
 		case PHASE_BEGINNING:
@@ -144,6 +167,7 @@ handle_in_phase(Machine *machine, const Event *event)
 		case PHASE_READING:
 		case PHASE_REOPENING:
 		case PHASE_ABORTING:
+		case PHASE_CHECKING:
 			recovery_handle(machine, event);
 			break;
 	}
@@ -156,6 +180,8 @@ machine_handle(Machine *machine, const Event *event)
 		machine_stop(machine);
 	else if (event->kind == EVENT_FAILED && machine->phase > PHASE_BACKING_OFF)
 		machine_fail(machine);
+	else if (event->kind == EVENT_UNSTAGE)
+		staging_spoil(machine, event->ticket);
 	else if (event->kind == EVENT_MARKER && machine->recovering)
 		recovery_read_marker(machine, event);
 	else if (event->kind != EVENT_MARKER)

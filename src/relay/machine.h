@@ -38,12 +38,14 @@ typedef enum ActionKind
 	ACTION_COMMIT,
 	ACTION_REOPEN_PRODUCERS, /* an intent's, and close them; EVENT_BUSY */
 	ACTION_ABORT,			 /* EVENT_ALREADY_ENDED, EVENT_NO_ANSWER */
+	ACTION_CHECK_OPEN,		 /* EVENT_ALREADY_ENDED, also if it is ending */
 
 	/* These have no answer. */
 	ACTION_DISCONNECT, /* and drop the load, and all queued events */
 	ACTION_READ,	   /* anew: EVENT_MARKER for each from "bookmark" on */
 	ACTION_STOP_READING,
 	ACTION_SET_TIMER, /* in place of the one before */
+	ACTION_STAGED,	  /* the load is on the broker, and can be dropped */
 
 	/* These are database transactions. */
 	ACTION_SETTLE, /* "ids" are delivered; store "bookmark" if there is one */
@@ -68,7 +70,9 @@ typedef enum EventKind
 {
 	EVENT_START,
 	EVENT_STOP,
-	EVENT_LOAD, /* while idle: these journal rows are durable */
+	EVENT_LOAD,	   /* while idle: these journal rows are durable */
+	EVENT_STAGE,   /* while idle: this load has not committed yet */
+	EVENT_UNSTAGE, /* at any time: that stage will not be committed */
 	EVENT_TIMER,
 	EVENT_MARKER,
 	EVENT_DONE,
@@ -88,6 +92,8 @@ typedef struct Event
 	Marker marker;	   /* kind 0 for a foreign message */
 	Bytes items;	   /* a load's ids; or the partitions just opened */
 	uint64_t ttl_ms;   /* how long a load may take */
+	uint64_t ticket;   /* of a stage; with EVENT_LOAD, 0 if there is none */
+	uint64_t hold_ms;  /* how long a stage is kept */
 } Event;
 
 typedef enum Phase
@@ -105,10 +111,13 @@ typedef enum Phase
 	PHASE_SENDING,
 	PHASE_COMMITTING,
 
+	PHASE_UNSTAGING,
+
 	/* The rest of a recovery. */
 	PHASE_READING,
 	PHASE_REOPENING,
-	PHASE_ABORTING
+	PHASE_ABORTING,
+	PHASE_CHECKING
 } Phase;
 
 /* An intent that has been read, and whose witness has not. */
@@ -118,10 +127,25 @@ typedef struct Orphan
 	Marker intent; /* owns its items */
 	Position position;
 	uint64_t waited_ms; /* for its producers */
-	int unanswered_aborts;
+
 	bool ended; /* without our abort's being confirmed */
 	uint64_t ended_in_round;
 } Orphan;
+
+/* An open Pulsar transaction that holds a load, and has no witness yet. */
+typedef struct Stage
+{
+	struct Stage *next; /* a younger one */
+	uint64_t ticket;
+	uint64_t stamp;
+	TxnId txn;
+	uint64_t ttl_ms;
+	uint64_t expires_at; /* 0 once it is spoiled */
+	uint64_t deadline;
+	Position intent_position;
+	Bookmark bookmark; /* the last witness before that */
+	ByteBuffer partitions;
+} Stage;
 
 #define MAX_PENDING_ACTIONS 8
 
@@ -131,21 +155,30 @@ typedef struct Machine
 	Bookmark bookmark;
 	bool fence;			  /* until a recovery has put our epoch on record */
 	uint64_t patience_ms; /* for the next marker */
+	uint64_t now_ms;	  /* the driver sets this before each event */
 	uint64_t random;
 
 	Phase phase;
 	int failures; /* since the last delivery */
-	bool heartbeat_is_due;
+	uint64_t heartbeat_at;
+	bool owes_intent;	   /* since the last recovery */
+	Bookmark last_witness; /* stages may hold the bookmark back */
+	Stage *stages;
 
 	/* The Pulsar transaction under way. */
 	uint64_t stamp;
 	TxnId txn;
 	uint64_t ttl_ms;
-	int overruns; /* how often the load has outlasted its TTL */
+	int overruns;	   /* how often the load has outlasted its TTL */
+	uint64_t deadline; /* for its last send */
 	bool has_load;
+	uint64_t ticket; /* if the load is being staged, or has been */
+	bool is_staging;
+	uint64_t hold_ms;
 	ByteBuffer ids;
 	ByteBuffer partitions;
 	int n_awaited;
+	Position intent_position;
 	Position witness_position;
 
 	/* What a gap in the history would leave in doubt. */
@@ -179,11 +212,14 @@ extern void machine_handle(Machine *machine, const Event *event);
 extern const Action *machine_next_action(const Machine *machine);
 extern void machine_action_done(Machine *machine);
 
+/* NULL unless that stage is open, and could still be committed. */
+extern const Stage *machine_find_stage(const Machine *machine, uint64_t ticket);
+
 /* Whether stopping now would leave no transaction of ours open. */
 static inline bool
 machine_is_at_rest(const Machine *machine)
 {
-	return machine->phase <= PHASE_OPENING;
+	return machine->phase <= PHASE_OPENING && machine->stages == NULL;
 }
 
 #endif /* RELAY_MACHINE_H */

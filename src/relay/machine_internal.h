@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * machine_internal.h
- *	  What machine.c, delivery.c and recovery.c share.
+ *	  What machine.c, delivery.c, staging.c and recovery.c share.
  *
  *-------------------------------------------------------------------------
  */
@@ -16,6 +16,7 @@ extern void machine_set_timer(Machine *machine, uint64_t delay_ms);
 extern void machine_fail(Machine *machine);
 extern void machine_stop(Machine *machine);
 extern void machine_rest(Machine *machine);
+extern void machine_idle(Machine *machine);
 extern uint64_t machine_random(Machine *machine);
 
 static inline void
@@ -29,6 +30,15 @@ buffer_assign(ByteBuffer *buffer, Bytes bytes)
 extern void delivery_begin(Machine *machine, const Event *load);
 extern void delivery_begin_empty(Machine *machine);
 extern void delivery_handle(Machine *machine, const Event *event);
+
+/* staging.c */
+extern void staging_add(Machine *machine);
+extern bool staging_take(Machine *machine, uint64_t ticket);
+extern void staging_spoil(Machine *machine, uint64_t ticket);
+extern void staging_spoil_overtaken(Machine *machine, const Stage *until);
+extern bool staging_abort_expired(Machine *machine, uint64_t *next_expiry);
+extern void staging_handle(Machine *machine, const Event *event);
+extern void staging_forget(Machine *machine);
 
 /* recovery.c */
 extern void recovery_begin(Machine *machine);

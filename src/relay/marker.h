@@ -36,8 +36,8 @@ typedef struct Marker
 	uint64_t ttl_ms;
 
 	/*
-	 * The writer's bookmark, or zeroes if it had none.  Every intent before it
-	 * names a transaction that has ended.
+	 * Every intent before this names a transaction that has ended.  In a
+	 * witness it is the writer's bookmark, or zeroes if it had none.
 	 */
 	Position closed_before;
 

@@ -58,6 +58,7 @@ struct Picker
 {
 	MemoryContext memory;
 	pg_uuid_t server;
+	const Machine *machine;
 	int64 floor;
 	TimestampTz scan_at; /* DT_NOEND if there is no reason to */
 
@@ -72,7 +73,7 @@ struct Picker
 };
 
 Picker *
-picker_create(const pg_uuid_t *server)
+picker_create(const pg_uuid_t *server, const Machine *machine)
 {
 	MemoryContext memory = AllocSetContextCreate(
 		TopMemoryContext, "pg_pulsar picker", ALLOCSET_SMALL_SIZES);
@@ -83,6 +84,7 @@ picker_create(const pg_uuid_t *server)
 
 	picker->memory = memory;
 	picker->server = *server;
+	picker->machine = machine;
 	picker->holds = hash_create("pg_pulsar holds", 16, &control,
 								HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	picker->holds_changed = true; /* an earlier relay may have left some */
@@ -338,12 +340,16 @@ scan_journal(Picker *picker, Load *load, bool *saw_rows)
 			floor = Min(floor, row.order_number);
 		else if (may_go(picker, &scan, &row, any_doubts))
 		{
+			/* A staged row has a Pulsar transaction to itself. */
+			bool is_staged =
+				machine_find_stage(picker->machine, row.ticket) != NULL;
+
 			first_free = Min(first_free, row.order_number);
 			if (being_discarded)
 				picker->scan_at = turn_time_plus_ms(DISCARD_POLL_MS);
-			else
+			else if (!is_staged || load->rows == NIL)
 				load_add_row(load, &scan, &row);
-			stop = being_discarded || load_is_full(load) ||
+			stop = being_discarded || is_staged || load_is_full(load) ||
 				   list_length(load->rows) >= picker->row_limit;
 		}
 		MemoryContextSwitchTo(caller);

@@ -10,10 +10,12 @@
 
 #include "errors.h"
 #include "relay/load.h"
+#include "relay/machine.h"
 
 typedef struct Picker Picker;
 
-extern Picker *picker_create(const pg_uuid_t *server);
+/* The machine is asked which rows are staged. */
+extern Picker *picker_create(const pg_uuid_t *server, const Machine *machine);
 extern void picker_destroy(Picker *picker);
 
 /* The journal may have new rows. */

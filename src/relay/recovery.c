@@ -47,9 +47,6 @@
 #define CLAIM_RETRY_MS 500
 #define REOPEN_RETRY_MS 100
 
-/* An abort is never answered if one of its topics has been terminated. */
-#define MAX_UNANSWERED_ABORTS 2
-
 static void
 remove_orphan(Orphan **link)
 {
@@ -131,7 +128,8 @@ finish(Machine *machine)
 	else if (machine->found_gap && machine->commit_was_sent)
 		machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
 
-	machine->bookmark = (Bookmark){machine->witness_position, machine->stamp};
+	machine->bookmark = machine->last_witness =
+		(Bookmark){machine->witness_position, machine->stamp};
 	machine_act(machine, ACTION_SETTLE)->bookmark = machine->bookmark;
 
 	machine->has_recovered = true;
@@ -142,7 +140,7 @@ finish(Machine *machine)
 	 * Should a load open its producers and then be refused, they would keep a
 	 * successor from the orphans that only our next intent declares closed.
 	 */
-	machine->heartbeat_is_due = true;
+	machine->owes_intent = true;
 	recovery_forget(machine);
 	machine_rest(machine);
 }
@@ -152,8 +150,9 @@ act_on_orphan(Machine *machine, const Orphan *orphan, Phase phase)
 {
 	machine->phase = phase;
 	machine->orphan_in_hand = orphan->intent.stamp;
-	machine_act(machine, phase == PHASE_REOPENING ? ACTION_REOPEN_PRODUCERS
-												  : ACTION_ABORT)
+	machine_act(machine, phase == PHASE_REOPENING  ? ACTION_REOPEN_PRODUCERS
+						 : phase == PHASE_ABORTING ? ACTION_ABORT
+												   : ACTION_CHECK_OPEN)
 		->marker = orphan->intent;
 }
 
@@ -314,17 +313,22 @@ handle_reopening(Machine *machine, Orphan *orphan, const Event *event)
 	}
 }
 
+/*
+ * An abort goes unanswered if it was lost, and then has to be repeated; but
+ * also, and for ever, if one of its topics has been terminated.
+ */
 static void
 handle_aborting(Machine *machine, Orphan **link, const Event *event)
 {
-	if (event->kind == EVENT_DONE)
+	if (event->kind == EVENT_DONE && machine->phase == PHASE_CHECKING)
+		act_on_orphan(machine, *link, PHASE_ABORTING);
+	else if (event->kind == EVENT_DONE)
 	{
 		remove_orphan(link);
 		proceed(machine);
 	}
-	else if (event->kind == EVENT_NO_ANSWER &&
-			 ++(*link)->unanswered_aborts < MAX_UNANSWERED_ABORTS)
-		act_on_orphan(machine, *link, PHASE_ABORTING);
+	else if (event->kind == EVENT_NO_ANSWER)
+		act_on_orphan(machine, *link, PHASE_CHECKING);
 	else
 		give_up_on(machine, *link);
 }

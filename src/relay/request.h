@@ -21,7 +21,8 @@ typedef enum RequestKind
 	REQUEST_PROBE,	   /* get an answer from a coordinator */
 	REQUEST_SUBSCRIBE, /* answer once the subscription is open */
 	REQUEST_RECEIVE,
-	REQUEST_NACK
+	REQUEST_NACK,
+	REQUEST_STAGE
 } RequestKind;
 
 #define DEFAULT_DELAY (-1)
@@ -52,6 +53,13 @@ typedef struct Request
 	MessageId message;
 	int64 delay_us;
 	char reason[1024];
+
+	/* REQUEST_STAGE, whose operations are the body; see relay/load.c. */
+	uint64 ticket;
+	pg_uuid_t id;
+	int64 hold_ms;
+
+	size_t body_len; /* bytes that follow */
 } Request;
 
 #endif /* RELAY_REQUEST_H */

@@ -32,7 +32,8 @@ struct Sender
 
 	List *routes; /* for each row, an array with one for each topic */
 	bool is_routed;
-	List *used; /* Outlets */
+	const Route *failed_route; /* of a draft, after the outlets in use */
+	List *used;				   /* Outlets */
 	StringInfoData partitions;
 
 	int row; /* being sent */
@@ -182,6 +183,34 @@ all_topics_are_counted(const Sender *sender)
 	return true;
 }
 
+/* Topics are numbered in the order of their first use. */
+static Route *
+first_failed_route(const JournalRow *row, Route **routes)
+{
+	for (int i = 0; i < list_length(row->topics); i++)
+		if (routes[i]->failure != NULL)
+			return routes[i];
+	return NULL;
+}
+
+/* A caller wants to hear of its first failure, which may be a producer's. */
+static void
+route_until(Sender *sender, const JournalRow *row, Route **routes,
+			const Route *failed)
+{
+	ByteReader records = {row->n_parts == 0 ? row->sends : (Bytes){0}};
+	Message message;
+	uint32 topic;
+
+	while (take_message(&records, row, &topic, &message) &&
+		   routes[topic] != failed)
+		use_partition(sender, row, routes[topic],
+					  partition_of(sender, routes[topic], &message));
+	for (topic = 0; row->n_parts > 0 && routes[topic] != failed; topic++)
+		use_partition(sender, row, routes[topic], 0);
+	sender->failed_route = failed;
+}
+
 static void
 route_load(Sender *sender)
 {
@@ -192,13 +221,11 @@ route_load(Sender *sender)
 	{
 		JournalRow *row = lfirst(row_cell);
 		Route **routes = lfirst(routes_cell);
-		Route *failed = NULL;
+		Route *failed = first_failed_route(row, routes);
 
-		for (int i = 0; i < list_length(row->topics); i++)
-			if (routes[i]->failure != NULL)
-				failed = routes[i];
-
-		if (failed == NULL && !route_row(sender, row, routes))
+		if (failed != NULL && sender->load->is_uncommitted)
+			route_until(sender, row, routes, failed);
+		else if (failed == NULL && !route_row(sender, row, routes))
 			(void) refuse_unreadable(sender, row);
 		else if (failed != NULL && failed->load_number != sender->load_number)
 		{
@@ -235,6 +262,9 @@ sender_open(Sender *sender)
 		if (outlet->failure != NULL)
 			(void) refuse(sender, outlet->first_user, outlet->failure);
 	}
+	if (sender->failed_route != NULL)
+		(void) refuse(sender, linitial(sender->load->rows),
+					  sender->failed_route->failure);
 	return sender->refusals != NIL ? SENDER_REFUSED : SENDER_DONE;
 }
 
@@ -302,16 +332,18 @@ next_records(Sender *sender, const JournalRow *row)
 		sender->records.rest = row->sends;
 		sender->next_part++;
 	}
-	else if (turn_begin_xact() && tables_exist())
+	else
 	{
 		MemoryContext caller = MemoryContextSwitchTo(sender->part_memory);
+		bool was_read = load_read_part(sender->load, row, sender->next_part,
+									   &sender->records.rest);
 
-		sender->records.rest = journal_read_part(row, sender->next_part++);
-		sender->records.failed = sender->records.rest.data == NULL;
 		MemoryContextSwitchTo(caller);
+		if (!was_read)
+			return false;
+		sender->next_part++;
+		sender->records.failed = sender->records.rest.data == NULL;
 	}
-	else
-		return false;
 	return true;
 }
 

@@ -35,6 +35,7 @@ typedef struct Session
 	Channel channel;
 	SessionStep step;
 	Request request;
+	ByteBuffer body;
 	ByteBuffer response;
 
 	/* For the request being served. */
@@ -82,6 +83,7 @@ destroy_session(Session *session)
 {
 	cancel_probe(session);
 	channel_close(&session->channel);
+	buffer_free(&session->body);
 	buffer_free(&session->response);
 	pfree(session);
 }
@@ -97,10 +99,12 @@ read_request(Session *session)
 
 	if (result != SHM_MQ_SUCCESS)
 		return result == SHM_MQ_WOULD_BLOCK;
-	if (session->step != STEP_READING || len != sizeof(Request))
+	if (session->step != STEP_READING || len < sizeof(Request))
 		return false;
 
-	memcpy(&session->request, data, len);
+	memcpy(&session->request, data, sizeof(Request));
+	buffer_put(&session->body, (char *) data + sizeof(Request),
+			   len - sizeof(Request));
 	session->step = STEP_SERVING;
 	session->has_asked_for_refresh = session->has_walked = false;
 	return true;
@@ -165,6 +169,29 @@ serve_probe(Session *session, Link *link)
 		return;
 	session->probe_client = link->client_number;
 	coordinator_probe(client, on_probe_answered, session);
+}
+
+static void
+serve_stage(Session *session, Link *link)
+{
+	const Failure *trouble = &link->report.last_error;
+	Failure failure;
+
+	if (link->courier == NULL)
+	{
+		failure_set(
+			&failure, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			"cannot stage operations for server \"%s\" in the transaction that set it up",
+			NameStr(link->server.name));
+		failure_set_hint(&failure, "Commit that transaction first.");
+		respond(session, &failure);
+	}
+	else if (courier_stage(link->courier, session->number, &session->request,
+						   buffer_bytes(&session->body), &failure))
+		respond(session, &failure);
+	else if (link->report.state != SERVER_IS_RUNNING &&
+			 trouble->sqlstate != 0 && !trouble->transient)
+		respond(session, trouble);
 }
 
 static void
@@ -286,6 +313,8 @@ serve(Session *session)
 	}
 	else if (session->request.kind == REQUEST_PROBE)
 		serve_probe(session, link);
+	else if (session->request.kind == REQUEST_STAGE)
+		serve_stage(session, link);
 	else
 		serve_for_subscription(session, link);
 }
@@ -307,6 +336,7 @@ sessions_serve(void)
 			shm_mq_send_now(session->channel.responses, session->response.len,
 							session->response.data, true) != SHM_MQ_WOULD_BLOCK)
 		{
+			buffer_free(&session->body);
 			buffer_free(&session->response);
 			session->step = STEP_READING;
 		}

@@ -231,9 +231,14 @@ stock_add(Stock *stock, const MessageId *id, Arrival *arrival)
 
 	for (uint32 i = 0; i < Min(n_members, entry->n_offers); i++)
 	{
+		Offer *offer = &entry->offers[i];
+
 		entry->is_partly_acked |= already_acked[i];
-		if (already_acked[i] && offer_is_open(&entry->offers[i]))
-			offer_close(&entry->offers[i], OFFER_DONE);
+		if (!already_acked[i] || !offer_is_open(offer) ||
+			offer->was_staged_alone)
+			continue;
+		offer_close(offer, OFFER_DONE);
+		offer->is_hearsay = true;
 	}
 	pfree(already_acked);
 	return entry;

@@ -57,6 +57,11 @@ typedef struct Offer
 	uint64 given_in_walk;
 	int64 lease_us;
 	TimestampTz delayed_until;
+
+	/* See ack_commands.c. */
+	uint64 last_stage;
+	bool was_staged_alone;
+	bool is_hearsay;
 } Offer;
 
 /* One message or one batch, which is what the broker delivers and forgets. */
@@ -76,6 +81,7 @@ typedef struct Entry
 	uint64 checked_in_walk;
 
 	/* See acks.c. */
+	uint64 last_stage;
 	bool is_queued;
 	dlist_node in_queue;
 	bool is_boarded;

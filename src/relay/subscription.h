@@ -30,6 +30,10 @@ typedef struct Subscription
 	double message_size; /* a guess, on the high side */
 	bool must_recheck_inbox;
 	TimestampTz redrive_at; /* when to look for redriven dead letters */
+	/* For the stage under way; see staged_acks.c. */
+	int n_unconfirmed_commands;
+	Failure stage_failure;
+
 	Failure rewound;
 	Failure unreadable; /* the last message that was */
 	int64 n_suppressed;

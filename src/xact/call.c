@@ -81,7 +81,8 @@ relay_call(const Request *request, TimestampTz deadline, int sqlstate,
 		Bytes response;
 		TimestampTz resume_at;
 
-		if (channel_call((Bytes){(const uint8_t *) request, sizeof(Request)},
+		if (channel_call((Bytes){(const uint8_t *) request,
+								 sizeof(Request) + request->body_len},
 						 deadline, &response))
 		{
 			memcpy(&failure, response.data, sizeof(Failure));

@@ -33,6 +33,7 @@
 #include "ipc/reports.h"
 #include "store/history.h"
 #include "xact/callbacks.h"
+#include "xact/prepare.h"
 #include "xact/receiving.h"
 #include "xact/transaction.h"
 #include "xact/wait.h"
@@ -122,7 +123,7 @@ write_journal(const pg_uuid_t *id)
 			order_number = order_number_draw();
 		duties.has_order_number = true;
 		duties.news_at_commit |= NEWS_JOURNAL;
-		outbox_journal_row(txn_outbox(i), id, order_number);
+		outbox_journal_row(txn_outbox(i), id, order_number, prepare_ticket());
 	}
 
 	/* With nothing to deliver, it is delivered as soon as it commits. */
@@ -202,6 +203,7 @@ AtEOXact_Pulsar(XactEvent event)
 	if (OidIsValid(duties.suspended_database))
 		relay_resume(duties.suspended_database);
 
+	prepare_release();
 	AtEOXact_Receiving();
 	AtEOXact_TxnState();
 }
@@ -211,8 +213,12 @@ on_transaction_event(XactEvent event, void *unused)
 {
 	switch (event)
 	{
-		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PRE_PREPARE:
+			/* It may stay prepared for days, which no stage can. */
+			prepare_release();
+			PreCommit_Pulsar();
+			break;
+		case XACT_EVENT_PRE_COMMIT:
 			PreCommit_Pulsar();
 			break;
 		case XACT_EVENT_COMMIT:
@@ -235,7 +241,10 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	if (event == SUBXACT_EVENT_COMMIT_SUB)
 		AtSubCommit_TxnState();
 	else if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
 		AtSubAbort_TxnState();
+		prepare_release_if_changed();
+	}
 }
 
 /*

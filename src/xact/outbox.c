@@ -299,6 +299,20 @@ outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
 	visit(arg, outbox->topics, (Bytes){outbox->tail.data, outbox->tail.len});
 }
 
+Draft
+outbox_draft(const Outbox *outbox)
+{
+	return (Draft){
+		.topics = outbox->topics,
+		.n_messages = outbox->n_messages,
+		.acks = outbox_acks(outbox),
+		.sends = buffer_bytes(&outbox->tail),
+		.spill_path = outbox->n_parts > 0 ? FilePathName(outbox->spill) : "",
+		.part_ends = outbox->part_ends,
+		.n_parts = outbox->n_parts,
+	};
+}
+
 void
 outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id)
 {
@@ -314,7 +328,8 @@ outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id)
 }
 
 void
-outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number)
+outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number,
+				   uint64 ticket)
 {
 	JournalRow row = {
 		.server = outbox->server_id,
@@ -326,6 +341,7 @@ outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number)
 		.n_parts = outbox->n_parts,
 		.format = JOURNAL_FORMAT,
 		.owner = outbox->owner,
+		.ticket = ticket,
 		.topics = outbox->topics,
 		.acks = outbox_acks(outbox),
 		.sends = {outbox->tail.data, outbox->tail.len},

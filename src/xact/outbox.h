@@ -8,7 +8,7 @@
 #ifndef XACT_OUTBOX_H
 #define XACT_OUTBOX_H
 
-#include "store/journal.h"
+#include "relay/load.h"
 #include "store/message_id.h"
 #include "store/server.h"
 
@@ -41,9 +41,12 @@ extern Bytes outbox_acks(const Outbox *outbox);
 typedef void (*SendsVisitor)(void *arg, List *topics, Bytes sends);
 extern void outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg);
 
+/* It lasts until the outbox changes. */
+extern Draft outbox_draft(const Outbox *outbox);
+
 /* Parts first, so that the order number can be drawn as late as possible. */
 extern void outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id);
 extern void outbox_journal_row(Outbox *outbox, const pg_uuid_t *id,
-							   int64 order_number);
+							   int64 order_number, uint64 ticket);
 
 #endif /* XACT_OUTBOX_H */

@@ -9,7 +9,8 @@
  *   sealed       PS002        open        sealed       PS002
  *   aborted      PS002        open        PS002        aborted
  *
- * The id stays the same throughout one database transaction.
+ * txn_prepare_commit needs it open, and leaves it so.  The id stays the same
+ * throughout one database transaction.
  *
  *-------------------------------------------------------------------------
  */
@@ -28,6 +29,7 @@
 #include "store/inbox.h"
 #include "store/record.h"
 #include "xact/callbacks.h"
+#include "xact/prepare.h"
 #include "xact/transaction.h"
 
 static void
@@ -164,6 +166,7 @@ txn_add_send(const Server *server, const char *topic, const Message *message)
 	if (outbox_mark(outbox).n_messages == 0)
 		check_backlog(server);
 	outbox_add_send(outbox, topic, message);
+	prepare_release_if_changed();
 	return id;
 }
 
@@ -209,6 +212,7 @@ txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
 						 inbox_floor((const pg_uuid_t *) ids->subscription,
 									 ids->partition)) < 0)
 		raise_conflict(lowest_new, "The subscription moved past it long ago.");
+	prepare_release_if_changed();
 	return id;
 }
 
@@ -232,6 +236,17 @@ state_for_ending(TxnPhase opposite)
 	refuse_if_ended_as(opposite);
 	xact_join();
 	return txn_state_for_update();
+}
+
+const pg_uuid_t *
+txn_prepare(TimestampTz deadline)
+{
+	TxnState *state = state_for_ending(TXN_ABORTED);
+
+	refuse_if_ended_as(TXN_SEALED);
+	txn_check_lifetime();
+	prepare_stage_operations(deadline);
+	return &state->id;
 }
 
 const pg_uuid_t *
@@ -263,5 +278,6 @@ txn_drop_operations(void)
 	state->first_outbox = txn_outbox_count();
 	state->phase = TXN_ABORTED;
 	state->expires_at = 0;
+	prepare_release();
 	return &state->id;
 }

@@ -16,6 +16,7 @@ extern const pg_uuid_t *txn_add_send(const Server *server, const char *topic,
 									 const Message *message);
 extern const pg_uuid_t *txn_add_acks(const Server *server, const MessageId *ids,
 									 int n_ids);
+extern const pg_uuid_t *txn_prepare(TimestampTz deadline);
 extern const pg_uuid_t *txn_seal(bool await_delivery, int64 timeout_us);
 extern const pg_uuid_t *txn_drop_operations(void);
 

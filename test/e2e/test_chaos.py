@@ -119,11 +119,11 @@ def test_chaos(broker, db, new_source, new_topic, capsys):
     sent = Counter(session.column("SELECT topic FROM sent"))
     applied = session.value("SELECT count(*) FROM applied")
     endings = workload.endings()
-    say(f"{sent.total()} messages committed, {applied} consumed; undone: {dict(endings)}")
+    say(f"{sent.total()} messages committed, {applied} consumed; {dict(endings)}")
     for what, seconds in times.items():
         median, worst = statistics.median(seconds), max(seconds)
         say(f"{what} ({len(seconds)} times): median {median:.2f} s, worst {worst:.2f} s")
     say(f"{faults}\n")
     assert faults == Faults()
     assert sent.keys() == {topic.name for topic in topics}
-    assert min(endings["rollbacks"], endings["savepoints"]) > 0
+    assert min(endings["rollbacks"], endings["savepoints"], endings["stages"]) > 0

@@ -7,19 +7,20 @@ LOOPBACK = "127.0.0.1"
 
 # Below Linux's ephemeral range, so that no outgoing connection takes a stopped server's port.
 _CANDIDATES = range(15000, 32000)
-_given: set[int] = set()
+_claims: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A port that nothing listens on and that this process has not been given before."""
+    """A port that nothing listens on, and that no running rig has been given before."""
     while True:
         port = secrets.choice(_CANDIDATES)
-        if port in _given:
-            continue
+        claim = socket.socket(socket.AF_UNIX)
         with socket.socket() as probe:
             try:
+                claim.bind(f"\0pg_pulsar-port-{port}")  # An abstract name, freed when we exit.
                 probe.bind((LOOPBACK, port))
             except OSError:
+                claim.close()
                 continue
-        _given.add(port)
+        _claims.append(claim)
         return port

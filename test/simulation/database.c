@@ -11,12 +11,14 @@
 #include "simulation/database.h"
 
 static int n_rows;
-static uint64_t topics_of_rows[MAX_ROWS];
+static int n_drafts;
+static uint64_t topics_of_rows[MAX_ROWS + MAX_DRAFTS];
+static int tickets[MAX_ROWS];
 
 void
 database_reset(void)
 {
-	n_rows = 0;
+	n_rows = n_drafts = 0;
 }
 
 Database
@@ -30,17 +32,61 @@ database_create(void)
 		.durable = &nothing};
 }
 
-void
-database_commit_row(Database *database)
+static uint64_t
+draw_topics(void)
+{
+	return draw() % 3 == 0 ? draw_between(1, BIT(N_DATA_TOPICS) - 1)
+						   : BIT(draw() % N_DATA_TOPICS);
+}
+
+static void
+commit(Database *database, uint64_t topics, int ticket)
 {
 	if (n_rows == MAX_ROWS)
 		return;
-	topics_of_rows[n_rows] = draw() % 3 == 0
-								 ? draw_between(1, BIT(N_DATA_TOPICS) - 1)
-								 : BIT(draw() % N_DATA_TOPICS);
-	trace("row %d commits, for the set of topics %#x", n_rows,
-		  (unsigned) topics_of_rows[n_rows]);
+	topics_of_rows[n_rows] = topics;
+	tickets[n_rows] = ticket;
+	trace("row %d commits, for the set of topics %#x, with ticket %d", n_rows,
+		  (unsigned) topics, ticket);
 	database->committed |= BIT(n_rows++);
+}
+
+void
+database_commit_row(Database *database)
+{
+	commit(database, draw_topics(), 0);
+}
+
+int
+database_begin_draft(void)
+{
+	if (n_drafts == MAX_DRAFTS)
+		return NO_ROW;
+	topics_of_rows[MAX_ROWS + n_drafts] = draw_topics();
+	return MAX_ROWS + n_drafts++;
+}
+
+void
+database_commit_draft(Database *database, int draft, bool is_changed)
+{
+	commit(database, row_topics(draft), is_changed ? 0 : draft);
+}
+
+int
+row_of_message(int label)
+{
+	for (int row = 0; row < n_rows; row++)
+	{
+		if (row == label || (label >= MAX_ROWS && tickets[row] == label))
+			return row;
+	}
+	return NO_ROW;
+}
+
+int
+row_ticket(int row)
+{
+	return tickets[row];
 }
 
 uint64_t

@@ -16,6 +16,13 @@ typedef uint64_t RowSet;
 
 #define MAX_ROWS 64
 
+/*
+ * A draft is what a session has staged.  It is numbered from MAX_ROWS on, and
+ * that number is its ticket.  If it commits, it gets a row's number as well.
+ */
+#define MAX_DRAFTS 16
+#define NO_ROW (-1)
+
 /* The sum of a database's settlements, up to some point. */
 typedef struct Settled
 {
@@ -40,6 +47,16 @@ extern Database database_create(void);
 
 /* Each row sends one message to each of its topics. */
 extern void database_commit_row(Database *database);
+/* Returns NO_ROW if there are too many. */
+extern int database_begin_draft(void);
+extern void database_commit_draft(Database *database, int draft,
+								  bool is_changed);
+
+/* The row that a message stands for, or NO_ROW; and a row's draft, or 0. */
+extern int row_of_message(int label);
+extern int row_ticket(int row);
+
+/* Of a row or a draft. */
 extern uint64_t row_topics(int row);
 extern uint64_t rows_topics(RowSet rows);
 extern Bytes rows_to_ids(RowSet rows);

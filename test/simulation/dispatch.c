@@ -107,13 +107,20 @@ dispatch_producer_name(const Writer *writer)
 	return name;
 }
 
+static uint64_t
+load_topics(const Process *process)
+{
+	return process->draft != 0 ? row_topics(process->draft)
+							   : rows_topics(process->load);
+}
+
 Bytes
 dispatch_partitions(const Process *process)
 {
 	uint8_t *names = world_alloc0(N_DATA_TOPICS * NAME_SIZE);
 	size_t len = 0;
 
-	for (uint64_t topics = rows_topics(process->load); topics != 0;
+	for (uint64_t topics = load_topics(process); topics != 0;
 		 topics &= topics - 1, len += NAME_SIZE)
 		names[len] = 'a' + __builtin_ctzll(topics);
 	return (Bytes){names, len};
@@ -217,9 +224,8 @@ dispatch_registration(const Process *process, const Action *action)
 {
 	return (Frame){.kind = FRAME_ADD_PARTITIONS,
 				   .txn = action->marker.txn,
-				   .topics =
-					   BIT(WITNESS_TOPIC) |
-					   (action->has_load ? rows_topics(process->load) : 0)};
+				   .topics = BIT(WITNESS_TOPIC) |
+							 (action->has_load ? load_topics(process) : 0)};
 }
 
 Frame
@@ -295,13 +301,14 @@ send_next_row(void *arg)
 
 	if (dispatch->client != crawl->client)
 		return;
-	row = __builtin_ctzll(dispatch->unsent);
+	row = process->draft != 0 ? process->draft
+							  : __builtin_ctzll(dispatch->unsent);
 	if (row_topics(row) & ~dispatch->open_topics)
 	{
 		post(process, (Event){.kind = EVENT_FAILED});
 		return;
 	}
-	dispatch->unsent &= ~BIT(row);
+	dispatch->unsent &= dispatch->unsent - 1;
 	dispatch->n_unanswered += __builtin_popcountll(row_topics(row));
 	dispatch_send_row(process, row, dispatch->txn, on_receipt);
 	if (dispatch->unsent != 0)
@@ -323,16 +330,19 @@ send_load(Process *process, TxnId txn)
 }
 
 static void
-on_aborted(void *owner, const Frame *request, const Frame *reply)
+on_aborted_or_checked(void *owner, const Frame *request, const Frame *reply)
 {
 	if (reply->result == RESULT_TXN_NOT_FOUND ||
 		reply->result == RESULT_INVALID_TXN_STATUS)
 		post(owner, (Event){.kind = EVENT_ALREADY_ENDED});
-	else if (reply->result == RESULT_TIMED_OUT ||
-			 reply->result == RESULT_UNKNOWN_ERROR)
+	else if (request->kind == FRAME_ABORT &&
+			 (reply->result == RESULT_TIMED_OUT ||
+			  reply->result == RESULT_UNKNOWN_ERROR))
 		post(owner, (Event){.kind = EVENT_NO_ANSWER});
 	else if (agreed(owner, reply))
-		relay_post_done(owner, ACTION_ABORT);
+		relay_post_done(owner, request->kind == FRAME_ABORT
+								   ? ACTION_ABORT
+								   : ACTION_CHECK_OPEN);
 }
 
 static void
@@ -384,7 +394,7 @@ dispatch_perform(Process *process, const Action *action)
 			break;
 		case ACTION_OPEN_PRODUCERS:
 			open_producers(process,
-						   rows_topics(process->load) & ~dispatch->open_topics,
+						   load_topics(process) & ~dispatch->open_topics,
 						   process->producer_name, on_opened);
 			answer_opening(process);
 			break;
@@ -420,7 +430,12 @@ dispatch_perform(Process *process, const Action *action)
 		case ACTION_ABORT:
 			client_send(dispatch->client,
 						(Frame){.kind = FRAME_ABORT, .txn = marker->txn},
-						on_aborted);
+						on_aborted_or_checked);
+			break;
+		case ACTION_CHECK_OPEN:
+			client_send(dispatch->client,
+						dispatch_registration(process, action),
+						on_aborted_or_checked);
 			break;
 		case ACTION_READ:
 			start_reading(dispatch, action->bookmark);

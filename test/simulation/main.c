@@ -79,6 +79,11 @@ static const Trial trials[] = {
 	{"gap-ignored", BIT(PLANT_GAP_IGNORED), VIOLATION_DUPLICATED},
 	{"first-bookmark-unflushed", BIT(PLANT_FIRST_BOOKMARK_UNFLUSHED),
 	 VIOLATION_DUPLICATED},
+
+	/* A stage stays open while others commit. */
+	{"overtaking-ignored", BIT(PLANT_OVERTAKING_IGNORED), VIOLATION_REORDERED},
+	{"bookmark-passes-stage", BIT(PLANT_BOOKMARK_PASSES_STAGE),
+	 VIOLATION_BLOCKED},
 };
 
 static const char *program;
@@ -137,9 +142,10 @@ finds_none(uint64_t violations, uint64_t first_seed, uint64_t n_schedules)
 	}
 	if (trial == NULL)
 		printf("# %10" PRIu64 " rows delivered\n# %10" PRIu64
+			   " rows that found their stage\n# %10" PRIu64
 			   " rows put in doubt\n",
-			   n_delivered, n_in_doubt);
-	return n_delivered > 0;
+			   n_delivered, n_staged_rows, n_in_doubt);
+	return n_delivered > 0 && n_staged_rows > 0;
 }
 
 static bool

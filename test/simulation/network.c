@@ -127,8 +127,11 @@ convey(Connection *connection, Direction direction, uint64_t delay_ms,
 void
 network_send(Connection *connection, Direction direction, Frame frame)
 {
-	bool may_vanish =
-		frame.kind < FRAME_CLOSE_PRODUCER || frame.kind > FRAME_MESSAGE;
+	/* Nothing has a deadline for a reader's end, any more than for a message.
+	 */
+	bool ends_reader = frame.kind == FRAME_TOPIC_CLOSED && frame.reader != 0;
+	bool may_vanish = !ends_reader && (frame.kind < FRAME_CLOSE_PRODUCER ||
+									   frame.kind > FRAME_MESSAGE);
 	Frame *copy;
 
 	frame.connection = connection;

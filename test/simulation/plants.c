@@ -84,6 +84,17 @@ plants_let_action_pass(Process *process, Action *action)
 			return !is_planted(PLANT_NO_REOPENING) || pretend(process, action);
 		case ACTION_ABORT:
 			return !is_planted(PLANT_NO_ABORT) || pretend(process, action);
+		case ACTION_STAGED:
+			for (Stage *stage = process->machine.stages;
+				 stage != NULL && is_planted(PLANT_OVERTAKING_IGNORED);
+				 stage = stage->next)
+				stage->partitions.len = 0;
+			return true;
+		case ACTION_SETTLE:
+			if (is_planted(PLANT_BOOKMARK_PASSES_STAGE) &&
+				action->bookmark.stamp != 0)
+				action->bookmark = process->machine.last_witness;
+			return true;
 		case ACTION_DOUBT:
 			return !is_planted(PLANT_GAP_IGNORED);
 		default:
@@ -119,7 +130,9 @@ plants_let_event_pass(Process *process, Event *event)
 			if (is_planted(PLANT_ENDLESS_ABORT) &&
 				event->kind == EVENT_NO_ANSWER)
 				event->kind = EVENT_FAILED;
-			else if (is_planted(PLANT_ONE_ROUND))
+			else if (is_planted(PLANT_ONE_ROUND) &&
+					 event->kind == EVENT_ALREADY_ENDED &&
+					 phase == PHASE_ABORTING)
 				event->kind = EVENT_DONE;
 			break;
 		default:

@@ -17,6 +17,8 @@
 #define REFUSAL_PAUSE_MS 100
 #define REFUSAL_RETRY_MS 10000
 
+uint64_t n_staged_rows;
+
 static const char *const action_names[N_ACTION_KINDS] = {
 	[ACTION_CONNECT] = "connect",
 	[ACTION_CLAIM_WITNESS] = "claim the witness topic",
@@ -29,10 +31,12 @@ static const char *const action_names[N_ACTION_KINDS] = {
 	[ACTION_COMMIT] = "commit",
 	[ACTION_REOPEN_PRODUCERS] = "reopen producers",
 	[ACTION_ABORT] = "abort",
+	[ACTION_CHECK_OPEN] = "check that it is open",
 	[ACTION_DISCONNECT] = "disconnect",
 	[ACTION_READ] = "read",
 	[ACTION_STOP_READING] = "stop reading",
 	[ACTION_SET_TIMER] = "set the timer",
+	[ACTION_STAGED] = "report a stage",
 	[ACTION_SETTLE] = "settle",
 	[ACTION_DOUBT] = "doubt",
 	[ACTION_SUPERSEDED] = "give way",
@@ -42,6 +46,8 @@ static const char *const event_names[] = {
 	[EVENT_START] = "start",
 	[EVENT_STOP] = "stop",
 	[EVENT_LOAD] = "load",
+	[EVENT_STAGE] = "stage",
+	[EVENT_UNSTAGE] = "unstage",
 	[EVENT_TIMER] = "timer",
 	[EVENT_MARKER] = "marker",
 	[EVENT_DONE] = "done",
@@ -97,7 +103,11 @@ perform(Process *process, const Action *action)
 		case ACTION_DISCONNECT:
 			dispatch_disconnect(process);
 			process->load = 0;
+			process->draft = 0;
 			process->timer_at = NEVER;
+			break;
+		case ACTION_STAGED:
+			sessions_note_staged(process, true);
 			break;
 		case ACTION_SETTLE:
 			settle(process, action);
@@ -129,6 +139,15 @@ take(Queue *queue, Event *event)
 	return true;
 }
 
+/* Whether the first of these rows is. */
+static bool
+is_staged(const Process *process, RowSet rows)
+{
+	return rows != 0 &&
+		   machine_find_stage(&process->machine,
+							  row_ticket(__builtin_ctzll(rows))) != NULL;
+}
+
 static bool
 pick_load(Process *process, Event *event)
 {
@@ -141,12 +160,21 @@ pick_load(Process *process, Event *event)
 
 	if (rows == 0 || world.now < process->next_load_at)
 		return false;
-	for (int n = draw_between(1, 12); n > 0; n--)
+	/* A staged row goes alone. */
+	for (int n = is_staged(process, rows) ? 1 : draw_between(1, 12); n > 0; n--)
+	{
 		beyond_limit &= beyond_limit - 1;
+		if (is_staged(process, beyond_limit))
+			break;
+	}
 	process->load = rows & ~beyond_limit;
+	n_staged_rows += is_staged(process, rows);
 	*event = (Event){.kind = EVENT_LOAD,
 					 .items = rows_to_ids(process->load),
-					 .ttl_ms = LOAD_TTL_MS};
+					 .ttl_ms = LOAD_TTL_MS,
+					 .ticket = is_staged(process, rows)
+								   ? row_ticket(__builtin_ctzll(rows))
+								   : 0};
 	return true;
 }
 
@@ -162,13 +190,15 @@ next_event(Process *process, Event *event)
 		return !process->relay->database.settled->is_superseded;
 	}
 	event->kind = EVENT_STOP;
-	if (process->must_reconnect && machine_is_at_rest(machine))
+	if ((process->must_reconnect && machine_is_at_rest(machine)) ||
+		sessions_next_unwanted(process, event))
 		return true;
 
 	if (take(&process->dispatch.mailbox, event) ||
 		take(&process->dispatch.markers, event))
 		return true;
-	if (machine->phase == PHASE_IDLE && pick_load(process, event))
+	if (machine->phase == PHASE_IDLE &&
+		(sessions_next_stage(process, event) || pick_load(process, event)))
 		return true;
 
 	event->kind = EVENT_TIMER;
@@ -188,6 +218,7 @@ handle(Process *process, const Event *event)
 		  event_names[event->kind], event->marker.txn.serial);
 	if (event->kind == EVENT_REFUSED)
 	{
+		sessions_note_staged(process, false);
 		process->load = 0;
 		process->next_load_at = world.now + REFUSAL_PAUSE_MS;
 		relay_wake(process, REFUSAL_PAUSE_MS);
@@ -195,6 +226,7 @@ handle(Process *process, const Event *event)
 		relay_wake(process, REFUSAL_RETRY_MS);
 	}
 
+	machine->now_ms = world.now;
 	machine_handle(machine, event);
 	for (; (next = machine_next_action(machine)) != NULL;
 		 machine_action_done(machine))

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * relay.h
- *	  The simulation's driver of the state machine: relay.c and dispatch.c.
+ *	  The simulation's driver of the state machine.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,6 +42,22 @@ typedef struct Dispatch
 	RowSet unsent;
 } Dispatch;
 
+#define MAX_SESSIONS 3
+
+typedef enum SessionStep
+{
+	SESSION_IDLE,
+	SESSION_WAITING, /* in txn_prepare_commit */
+	SESSION_STAGED,
+	SESSION_LEAVING /* without a commit of its ticket */
+} SessionStep;
+
+typedef struct Session
+{
+	SessionStep step;
+	int draft;
+} Session;
+
 /* What a crash takes with it. */
 typedef struct Process
 {
@@ -57,6 +73,8 @@ typedef struct Process
 
 	RowSet inherited;
 	RowSet load;
+	Session sessions[MAX_SESSIONS];
+	int draft; /* the one being staged, or 0 */
 	uint64_t refusing_topics;
 	uint64_t retry_refused_at;
 	Bookmark recovering_from;
@@ -75,11 +93,20 @@ typedef struct Relay
 } Relay;
 
 /* relay.c */
+extern uint64_t n_staged_rows; /* that found their stage, in all schedules */
+
 extern void relay_start(void *relay);
 extern void relay_kill(Relay *relay);
 extern void relay_wake(Process *process, uint64_t delay_ms);
 extern void relay_post(Process *process, Queue *queue, Event event);
 extern void relay_post_done(Process *process, ActionKind action);
+
+/* sessions.c */
+extern void sessions_step(Process *process);
+extern void sessions_leave(Process *process);
+extern bool sessions_next_unwanted(Process *process, Event *event);
+extern bool sessions_next_stage(Process *process, Event *event);
+extern void sessions_note_staged(Process *process, bool succeeded);
 
 /* dispatch.c */
 extern void dispatch_perform(Process *process, const Action *action);

@@ -3,11 +3,11 @@
  * schedule.c
  *	  One run of the simulation, from its seed to its verdict.
  *
- * First comes a storm, in which a row can commit and a fault can strike after
- * any step.  It stops dead, often in mid-delivery.  Once the last outage is
- * over, the relay has to catch up in less time than any transaction's TTL, so
- * that waiting for one to expire is a failure.  Then it runs on for a
- * heartbeat, in which its rivals have to give way.
+ * First comes a storm, in which a row can commit, a session can stage and a
+ * fault can strike after any step.  It stops dead, often in mid-delivery.  Once
+ * the last outage is over, the relay has to catch up in less time than any
+ * transaction's TTL, so that waiting for one to expire is a failure.  Then it
+ * runs on for a heartbeat, in which its rivals have to give way.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,6 +48,7 @@ static void
 storm(void)
 {
 	uint64_t n_frames = draw_between(10, MAX_STORM_FRAMES);
+	uint32_t session_odds = draw() % 2 == 0 ? 0 : 4 << draw_between(0, 3);
 
 	/* The second limit is for a planted bug that silences the relay. */
 	for (int step = 0;
@@ -56,10 +57,14 @@ storm(void)
 		world_step();
 		if (mishap(COMMIT_ODDS))
 			commit_row();
+		if (mishap(session_odds) && fleet_current()->process != NULL)
+			sessions_step(fleet_current()->process);
 		faults_maybe_strike();
 	}
 	trace("the storm is over");
 	world.is_stormy = false;
+	for (int i = 0; i < fleet.n_relays; i++)
+		sessions_leave(fleet.relays[i].process);
 }
 
 static void

@@ -362,11 +362,13 @@ topic_forget_connection(const Connection *connection)
 }
 
 static void
-dismiss(Connection **connection, int topic)
+dismiss(Connection **connection, int topic, int reader)
 {
 	if (*connection != NULL)
 		network_send(*connection, TO_CLIENT,
-					 (Frame){.kind = FRAME_TOPIC_CLOSED, .topic = topic});
+					 (Frame){.kind = FRAME_TOPIC_CLOSED,
+							 .topic = topic,
+							 .reader = reader});
 	*connection = NULL;
 }
 
@@ -375,9 +377,9 @@ topic_unload(int topic)
 {
 	topics[topic].n_unloads++;
 	for (int i = 0; i < MAX_PRODUCERS; i++)
-		dismiss(&topics[topic].producers[i].connection, topic);
+		dismiss(&topics[topic].producers[i].connection, topic, 0);
 	for (int i = 0; topic == WITNESS_TOPIC && i < MAX_READERS; i++)
-		dismiss(&readers[i].connection, topic);
+		dismiss(&readers[i].connection, topic, readers[i].number);
 }
 
 void

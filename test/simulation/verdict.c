@@ -95,21 +95,30 @@ read_topic(int topic)
 
 	for (const Entry *entry = entries; count > 0; entry++, count--)
 	{
+		int row = row_of_message(entry->row);
+
 		if (!entry_is_visible(entry, topic))
 			continue;
+		if (row == NO_ROW)
+		{
+			violate(VIOLATION_PHANTOM,
+					"topic %d shows draft %d, which did not commit", topic,
+					entry->row);
+			continue;
+		}
 		if (entry->txn->state != TXN_COMMITTED)
 			violate(VIOLATION_PHANTOM,
 					"topic %d shows row %d of txn %" PRIu64
 					", which did not commit",
-					topic, entry->row, entry->txn->id.serial);
-		if (seen & BIT(entry->row))
+					topic, row, entry->txn->id.serial);
+		if (seen & BIT(row))
 			violate(VIOLATION_DUPLICATED, "topic %d has row %d twice", topic,
-					entry->row);
-		else if ((seen & ~ever_in_doubt) > BIT(entry->row) &&
-				 !(ever_in_doubt & BIT(entry->row)))
+					row);
+		else if ((seen & ~ever_in_doubt) > BIT(row) &&
+				 !(ever_in_doubt & BIT(row)))
 			violate(VIOLATION_REORDERED,
-					"topic %d has row %d after a later one", topic, entry->row);
-		seen |= BIT(entry->row);
+					"topic %d has row %d after a later one", topic, row);
+		seen |= BIT(row);
 	}
 	return seen;
 }

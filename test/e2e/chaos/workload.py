@@ -48,6 +48,11 @@ class _Worker:
         self.endings[what] += rollback
         return session.transaction(rollback=rollback)
 
+    def maybe_stage(self, session):
+        if self.random.random() < 0.15 and session.call("txn_status") == "open":
+            session.call("txn_prepare_commit", timeout="1h")
+            self.endings["stages"] += 1
+
 
 class _Sender(_Worker):
     def __init__(self, name, seed, topics):
@@ -64,6 +69,7 @@ class _Sender(_Worker):
                 with self.scope(session, "savepoints", 0.4):
                     for _ in range(self.random.randint(1, 3)):
                         self.emit(session, topic, key)
+                    self.maybe_stage(session)
         return self.random.uniform(0, 0.1)
 
 
@@ -89,6 +95,7 @@ class _Consumer(_Worker):
                 with self.scope(session, "savepoints", 0.25):
                     count = self.random.randint(1, 30)
                     self._apply(session, session.poll(self._source.subscription, count))
+                    self.maybe_stage(session)
         return 0
 
 

@@ -1,0 +1,93 @@
+/*-------------------------------------------------------------------------
+ *
+ * sessions.c
+ *	  Sessions that stage their sends, and then commit or do not.
+ *
+ * Unlike the extension's, these do not wait for earlier rows to be delivered:
+ * that spares work, and the guarantees must hold without it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "simulation/relay.h"
+
+#define LONGEST_HOLD_MS 10000
+
+void
+sessions_step(Process *process)
+{
+	Session *session = &process->sessions[draw() % MAX_SESSIONS];
+	uint64_t ending = draw() % 4;
+
+	if (session->step == SESSION_IDLE &&
+		(session->draft = database_begin_draft()) != NO_ROW)
+		session->step = SESSION_WAITING;
+	else if (session->step == SESSION_STAGED)
+	{
+		trace("draft %d ends", session->draft);
+		if (ending > 0)
+			database_commit_draft(&process->relay->database, session->draft,
+								  ending == 1);
+		session->step = ending > 1 ? SESSION_IDLE : SESSION_LEAVING;
+	}
+	relay_wake(process, 0);
+}
+
+/* Those that have staged just stay, and are left to expire. */
+void
+sessions_leave(Process *process)
+{
+	for (int i = 0; process != NULL && i < MAX_SESSIONS; i++)
+	{
+		if (process->sessions[i].step == SESSION_WAITING)
+			process->sessions[i].step = SESSION_LEAVING;
+	}
+}
+
+bool
+sessions_next_unwanted(Process *process, Event *event)
+{
+	for (Session *session = process->sessions;
+		 session < process->sessions + MAX_SESSIONS; session++)
+	{
+		if (session->step != SESSION_LEAVING ||
+			session->draft == process->draft)
+			continue;
+		session->step = SESSION_IDLE;
+		*event = (Event){.kind = EVENT_UNSTAGE, .ticket = session->draft};
+		return true;
+	}
+	return false;
+}
+
+bool
+sessions_next_stage(Process *process, Event *event)
+{
+	for (Session *session = process->sessions;
+		 session < process->sessions + MAX_SESSIONS; session++)
+	{
+		if (session->step != SESSION_WAITING)
+			continue;
+		trace("draft %d is staged, for the set of topics %#x", session->draft,
+			  (unsigned) row_topics(session->draft));
+		process->draft = session->draft;
+		*event = (Event){.kind = EVENT_STAGE,
+						 .ticket = session->draft,
+						 .ttl_ms = LOAD_TTL_MS,
+						 .hold_ms = 1 + draw_delay(LONGEST_HOLD_MS)};
+		return true;
+	}
+	return false;
+}
+
+void
+sessions_note_staged(Process *process, bool succeeded)
+{
+	for (Session *session = process->sessions;
+		 session < process->sessions + MAX_SESSIONS; session++)
+	{
+		if (session->step == SESSION_WAITING &&
+			session->draft == process->draft)
+			session->step = succeeded ? SESSION_STAGED : SESSION_LEAVING;
+	}
+	process->draft = 0;
+}
