@@ -334,6 +334,7 @@ subscribe(Endpoint *endpoint, const ConsumerOptions *options)
 	request.consumer_id = endpoint->listener.id;
 	request.request_id = endpoint->call->listener.id;
 	request.name = (char *) options->name;
+	PROTO_SET(&request, priority, options->priority);
 	PROTO_SET(&request, durable, options->durable);
 	PROTO_SET(&request, from_earliest, options->from_earliest);
 	if (options->type == SUBSCRIPTION_KEY_SHARED)

@@ -58,6 +58,7 @@ typedef struct ConsumerOptions
 	const char *subscription;
 	const char *name;
 	SubscriptionType type;
+	int32_t priority;	   /* the lowest is a Failover's active consumer */
 	bool durable;		   /* otherwise a reader */
 	bool from_earliest;	   /* where a new subscription starts */
 	const Position *start; /* a reader's first entry; or NULL */

@@ -39,9 +39,9 @@ on_coordinators_connected(void *arg, const Reply *reply)
 	Dispatch *dispatch = arg;
 
 	if (coordinator_agreed(dispatch, reply))
-		witness_connect(&dispatch->witness, dispatch->client,
-						&dispatch->mailbox,
-						dispatch->server->options.witness_topic);
+		witness_connect(
+			&dispatch->witness, dispatch->client, &dispatch->mailbox,
+			dispatch->server->options.witness_topic, dispatch->will_fence);
 }
 
 static void
@@ -241,6 +241,7 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 	switch (action->kind)
 	{
 		case ACTION_CONNECT:
+			dispatch->will_fence = action->fence;
 			dispatch->client = turn_create_client(&dispatch->server->options);
 			dispatch->outlets =
 				outlets_create(dispatch->client, dispatch->producer_name,

@@ -25,6 +25,7 @@ typedef struct Dispatch
 	Outlets *outlets;
 
 	/* The action that dispatch_poll() is watching over, if any. */
+	bool will_fence;
 	bool is_polling;
 	ActionKind polled;
 	TxnId txn;

@@ -59,7 +59,7 @@ typedef struct Action
 {
 	ActionKind kind;
 	Marker marker; /* to write; or the transaction and partitions meant */
-	bool fence;	   /* ACTION_CLAIM_WITNESS */
+	bool fence;	   /* ACTION_CONNECT, ACTION_CLAIM_WITNESS */
 	bool has_load; /* ACTION_REGISTER, ACTION_SETTLE */
 	Bytes ids;
 	Bookmark bookmark;

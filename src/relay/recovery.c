@@ -89,7 +89,7 @@ recovery_begin(Machine *machine)
 	machine->found_gap = false;
 	machine->expects_first_witness = machine->bookmark.stamp == 0;
 	machine->stamp = 0;
-	machine_act(machine, ACTION_CONNECT);
+	machine_act(machine, ACTION_CONNECT)->fence = machine->fence;
 }
 
 static void

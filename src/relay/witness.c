@@ -77,6 +77,7 @@ open_keeper(Witness *witness)
 
 	options.type = SUBSCRIPTION_FAILOVER;
 	options.durable = true;
+	options.priority = witness->has_rival ? 1 : 0;
 	witness->keeper = consumer_open(witness->client, &options);
 }
 
@@ -98,9 +99,10 @@ on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
 
 void
 witness_connect(Witness *witness, Client *client, Mailbox *mailbox,
-				const char *topic)
+				const char *topic, bool has_rival)
 {
-	*witness = (Witness){.client = client, .mailbox = mailbox};
+	*witness =
+		(Witness){.client = client, .mailbox = mailbox, .has_rival = has_rival};
 	strlcpy(witness->topic, topic, sizeof(witness->topic));
 	client_count_partitions(client, topic, on_partitions_counted, witness);
 }
@@ -262,12 +264,13 @@ on_keeper_moved(void *arg, const Reply *reply)
 
 /*
  * Fencing is silent, but moving a subscription drops its active consumer, which
- * is the rival's keeper.  Back to the start is a move that loses nothing.
+ * is the rival's keeper while ours has the worse priority.  Back to the start
+ * is a move that loses nothing.
  */
 void
 witness_alert_rival(Witness *witness)
 {
-	witness->keeper_is_open = false;
+	witness->keeper_is_open = witness->has_rival = false;
 	consumer_seek(witness->keeper, 0, on_keeper_moved, witness);
 }
 

@@ -21,6 +21,7 @@ typedef struct Witness
 
 	Consumer *keeper;
 	bool keeper_is_open;
+	bool has_rival; /* that is yet to be alerted */
 	bool is_connected;
 	Producer *producer;
 	bool is_claimed;
@@ -35,7 +36,7 @@ typedef struct Witness
 
 /* These carry out actions, and post the answers to the mailbox. */
 extern void witness_connect(Witness *witness, Client *client, Mailbox *mailbox,
-							const char *topic);
+							const char *topic, bool has_rival);
 extern void witness_claim(Witness *witness, const char *producer_name,
 						  bool fence);
 extern void witness_write(Witness *witness, const Action *action);

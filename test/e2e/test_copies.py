@@ -5,7 +5,9 @@ import os
 import pytest
 
 import expect
+from linked import frames
 from rig.database import Database
+from rig.frames import Kind
 from rig.installation import staged_installation
 from rig.waiting import wait_until
 from topics import numbered, texts
@@ -99,6 +101,25 @@ def test_a_copy_takes_over_from_an_original_that_has_delivered_meanwhile(
 
     sql.call("take_over")
     assert texts(topic.delivered(db)) == numbered(6)
+
+
+def test_a_displaced_original_stops_receiving_though_it_sends_nothing(
+    link, db, sql, source, new_database
+):
+    """Each database has an inbox of its own, so two that receive could apply a message twice."""
+    copy = new_database()
+    copy.restore(db.dump())
+    set_url(sql, link.service_url)
+    link.wait_for(frames(Kind.SUBSCRIBE, source.topic.name))
+    db.wait_for_state("running")
+    writes = link.frames(frames(Kind.SEND))
+
+    copy.connect().call("take_over")
+    db.wait_for_state("superseded")
+    assert link.frames(frames(Kind.SEND)) == writes  # It did not have to write to find out.
+    source.topic.publish(numbered(20))
+    assert source.remaining(copy.connect()) == numbered(20)
+    assert len(source.stats()["consumers"]) == 1
 
 
 def test_the_later_of_two_restores_of_one_dump_takes_over(db, sql, topic, new_database):

@@ -399,11 +399,12 @@ dispatch_perform(Process *process, const Action *action)
 			answer_opening(process);
 			break;
 		case ACTION_NEW_TXN:
-			client_send(dispatch->client,
-						(Frame){.kind = FRAME_NEW_TXN,
-								.txn.coordinator = draw() % N_COORDINATORS,
-								.ttl_ms = marker->ttl_ms},
-						on_step_done);
+			client_send(
+				dispatch->client,
+				(Frame){.kind = FRAME_NEW_TXN,
+						.txn.coordinator = process->n_begun++ % N_COORDINATORS,
+						.ttl_ms = marker->ttl_ms},
+				on_step_done);
 			break;
 		case ACTION_REGISTER:
 			client_send(dispatch->client,

@@ -70,6 +70,7 @@ typedef struct Process
 	uint64_t frozen_until;
 	uint64_t next_load_at;
 	bool must_reconnect;
+	uint64_t n_begun; /* coordinators take turns */
 
 	RowSet inherited;
 	RowSet load;

@@ -102,6 +102,10 @@ schedule_run(uint64_t seed, bool is_tracing)
 	run_until(faults_end());
 	run_until(history_untraceable_until());
 
+	/* A restarted coordinator expires nothing until its turn has come. */
+	if (history_untraceable_until() != 0)
+		run_until(world.now + N_COORDINATORS * HEARTBEAT_MS);
+
 	/* A fenced old primary keeps its producers' names until its heartbeat. */
 	if (fleet_has_namesakes())
 		run_until(world.now + HEARTBEAT_MS);
