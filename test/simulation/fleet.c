@@ -66,6 +66,17 @@ fleet_has_namesakes(void)
 }
 
 bool
+fleet_has_fencing_rival(void)
+{
+	for (const Relay *relay = fleet.relays; relay < fleet_current(); relay++)
+	{
+		if (is_active(relay) && relay_will_fence(&relay->database))
+			return true;
+	}
+	return false;
+}
+
+bool
 fleet_has_rival(void)
 {
 	for (const Relay *relay = fleet.relays; relay < fleet_current(); relay++)

@@ -29,6 +29,9 @@ extern void fleet_retire(Relay *relay);
 /* Whether a replaced relay could still contact the broker. */
 extern bool fleet_has_rival(void);
 
+/* Whether such a relay has yet to put its own takeover on record. */
+extern bool fleet_has_fencing_rival(void);
+
 /* Whether two such relays send under one name. */
 extern bool fleet_has_namesakes(void);
 

@@ -45,10 +45,11 @@ static const Trial trials[] = {
 	{"intent-unawaited", BIT(PLANT_INTENT_UNAWAITED), VIOLATION_BLOCKED},
 
 	/*
-	 * A plain message overtakes a witness.  That witness's intent is then an
-	 * orphan, so it takes the loss of both defences to deliver twice.
+	 * A plain message overtakes a witness, whose writer then never reads it.
+	 * That witness's intent is an orphan, though, so it takes the loss of both
+	 * defences to deliver twice.
 	 */
-	{"plain-sentinel", BIT(PLANT_PLAIN_SENTINEL), .ruled_out = ANY_VIOLATION},
+	{"plain-sentinel", BIT(PLANT_PLAIN_SENTINEL), VIOLATION_WRONG_RELAY},
 	{"one-round", BIT(PLANT_ONE_ROUND), .ruled_out = ANY_VIOLATION},
 	{"orphans-ignored", ORPHANS_IGNORED,
 	 .ruled_out = BIT(VIOLATION_DUPLICATED)},

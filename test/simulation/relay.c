@@ -287,6 +287,13 @@ relay_post_done(Process *process, ActionKind action)
 			   (Event){.kind = EVENT_DONE, .action = action});
 }
 
+bool
+relay_will_fence(const Database *database)
+{
+	return database->writer.epoch > 1 &&
+		   database->settled->epoch < database->writer.epoch;
+}
+
 void
 relay_start(void *arg)
 {
@@ -305,9 +312,7 @@ relay_start(void *arg)
 				  .timer_at = NEVER,
 				  .inherited = database->committed};
 	machine_init(&process->machine, &database->writer, settled->bookmark,
-				 database->writer.epoch > 1 &&
-					 settled->epoch < database->writer.epoch,
-				 draw());
+				 relay_will_fence(database), draw());
 	process->machine.patience_ms = PATIENCE_MS;
 	relay_wake(process, 0);
 }

@@ -96,6 +96,7 @@ typedef struct Relay
 /* relay.c */
 extern uint64_t n_staged_rows; /* that found their stage, in all schedules */
 
+extern bool relay_will_fence(const Database *database);
 extern void relay_start(void *relay);
 extern void relay_kill(Relay *relay);
 extern void relay_wake(Process *process, uint64_t delay_ms);

@@ -88,6 +88,7 @@ Outcome
 schedule_run(uint64_t seed, bool is_tracing)
 {
 	const Settled *settled;
+	bool may_be_fenced;
 
 	world_reset(seed, is_tracing);
 	network_reset();
@@ -99,6 +100,7 @@ schedule_run(uint64_t seed, bool is_tracing)
 
 	storm();
 	fleet_retire_old_primaries();
+	may_be_fenced = fleet_has_fencing_rival();
 	run_until(faults_end());
 	run_until(history_untraceable_until());
 
@@ -106,8 +108,12 @@ schedule_run(uint64_t seed, bool is_tracing)
 	if (history_untraceable_until() != 0)
 		run_until(world.now + N_COORDINATORS * HEARTBEAT_MS);
 
-	/* A fenced old primary keeps its producers' names until its heartbeat. */
-	if (fleet_has_namesakes())
+	/*
+	 * An idle relay that is fenced finds out at its heartbeat.  Until then an
+	 * old primary keeps its producers' names, and the current one leaves the
+	 * fencer's sentinel open.
+	 */
+	if (fleet_has_namesakes() || may_be_fenced)
 		run_until(world.now + HEARTBEAT_MS);
 	catch_up();
 
