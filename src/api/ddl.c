@@ -15,6 +15,7 @@
 #include "catalog/indexing.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_user_mapping.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
@@ -36,16 +37,38 @@
 static object_access_hook_type previous_object_access_hook;
 static ProcessUtility_hook_type previous_utility_hook;
 
+/* Keeps a statement out of the log, whatever error it meets. */
+static void
+hide_statement(void *unused)
+{
+	errhidestmt(true);
+	errhidecontext(true);
+}
+
 PG_FUNCTION_INFO_V1(pg_pulsar_validate_options);
 Datum
 pg_pulsar_validate_options(PG_FUNCTION_ARGS)
 {
+	List *definitions = untransformRelOptions(PG_GETARG_DATUM(0));
+	const char *file = options_find_file(definitions);
+	ErrorContextCallback discretion = {error_context_stack, hide_statement};
 	ServerOptions options;
 	Failure failure;
 
-	if (!options_parse(untransformRelOptions(PG_GETARG_DATUM(0)),
-					   PG_GETARG_OID(1), &options, &failure))
+	/* An option that is refused may well be a secret. */
+	error_context_stack = &discretion;
+	if (file != NULL && !superuser())
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied to set option \"%s\"", file),
+			 errdetail(
+				 "Only superusers may name a file, or change an object that does."),
+			 errhint("Drop the option, or ask a superuser.")));
+	options_init(&options);
+	if (!options_parse(definitions, PG_GETARG_OID(1), &options, &failure))
 		failure_report(ERROR, &failure);
+	error_context_stack = discretion.previous;
 	PG_RETURN_VOID();
 }
 
@@ -172,6 +195,8 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0 &&
 		is_journal_table(oid))
 		before_journal_dropped(oid);
+	if (catalog == UserMappingRelationId && tables_exist())
+		xact_post_at_commit(NEWS_CATALOG);
 	if (catalog != ForeignServerRelationId ||
 		(name = new_server_name(oid)) == NULL || !tables_exist())
 		return;
@@ -270,6 +295,40 @@ ends_prepared_transaction(Node *statement)
 				TRANS_STMT_ROLLBACK_PREPARED);
 }
 
+static bool
+is_pulsar_server(const char *name)
+{
+	ForeignServer *server = GetForeignServerByName(name, true);
+
+	return server != NULL &&
+		   server->fdwid == get_foreign_data_wrapper_oid(WRAPPER_NAME, true);
+}
+
+static bool
+changes_login(Node *statement)
+{
+	if (IsA(statement, AlterUserMappingStmt))
+		return is_pulsar_server(
+			((AlterUserMappingStmt *) statement)->servername);
+	return IsA(statement, CreateUserMappingStmt) &&
+		   is_pulsar_server(((CreateUserMappingStmt *) statement)->servername);
+}
+
+/* One relay delivers for all roles, so any other mapping would be a lie. */
+static void
+require_public_mapping(const CreateUserMappingStmt *statement)
+{
+	if (statement->user->roletype != ROLESPEC_PUBLIC)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("server \"%s\" cannot have a user mapping for one role",
+					statement->servername),
+			 errdetail("A pulsar server logs in with one identity."),
+			 errhint(
+				 "Use CREATE USER MAPPING FOR PUBLIC, and a server for each identity.")));
+}
+
 static void
 on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		   ProcessUtilityContext context, ParamListInfo parameters,
@@ -279,11 +338,20 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	/* The statement may be freed by the time that it has run. */
 	bool ends_prepared = ends_prepared_transaction(planned->utilityStmt) &&
 						 !RecoveryInProgress() && tables_exist();
+	ErrorContextCallback discretion = {error_context_stack, hide_statement};
 
+	if (changes_login(planned->utilityStmt))
+	{
+		error_context_stack = &discretion;
+		if (IsA(planned->utilityStmt, CreateUserMappingStmt))
+			require_public_mapping(
+				(CreateUserMappingStmt *) planned->utilityStmt);
+	}
 	make_way_for(planned->utilityStmt);
 	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
 		planned, query, read_only_tree, context, parameters, environment,
 		destination, completion);
+	error_context_stack = discretion.previous;
 
 	/* No callback fires for the prepared transaction itself. */
 	if (ends_prepared)

@@ -3,9 +3,10 @@
  * client.c
  *	  An asynchronous Pulsar client on libuv.
  *
- * From the bottom up: the scheduler runs deadlines; a transport carries bytes
- * and a connection frames; a call takes one operation through its steps, such
- * as those of a lookup; an endpoint is what producers and consumers share.
+ * From the bottom up: the scheduler runs deadlines; a transport carries bytes,
+ * through TLS if need be; a connection logs in and carries frames; a call takes
+ * one operation through its steps, such as those of a lookup; an endpoint is
+ * what producers and consumers share.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,6 +24,9 @@ client_create(uv_loop_t *loop, const ClientOptions *options)
 	client->url = *options->url;
 	client->options = *options;
 	client->options.url = &client->url;
+	if (options->credentials != NULL)
+		client->credentials = *options->credentials;
+	client->options.credentials = &client->credentials;
 	client->options.version = wire_strdup(options->version);
 	if (options->listener_name != NULL)
 		client->options.listener_name = wire_strdup(options->listener_name);

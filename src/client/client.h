@@ -23,6 +23,7 @@
 
 #include <uv.h>
 
+#include "client/credentials.h"
 #include "wire/address.h"
 #include "wire/message.h"
 
@@ -64,6 +65,7 @@ typedef struct Reply
 	ReplyKind kind;
 	ServerError error; /* if refused */
 	const char *text;  /* the broker's words, or ours; never NULL */
+	Trouble trouble;   /* if the way to the broker is barred */
 } Reply;
 
 typedef void (*ReplyCallback)(void *arg, const Reply *reply);
@@ -71,10 +73,11 @@ typedef void (*ReplyCallback)(void *arg, const Reply *reply);
 typedef struct ClientOptions
 {
 	const ServiceUrl *url;
-	const char *listener_name; /* or NULL */
-	const char *version;	   /* how the client introduces itself */
-	uint64_t timeout_ms;	   /* for connecting, and for each answer */
-	uint64_t keep_alive_ms;	   /* silence before a ping, and after it */
+	const Credentials *credentials; /* or NULL */
+	const char *listener_name;		/* or NULL */
+	const char *version;			/* how the client introduces itself */
+	uint64_t timeout_ms;			/* for connecting, and for each answer */
+	uint64_t keep_alive_ms;			/* silence before a ping, and after it */
 
 	/* Optional: asked before each socket is opened, told after it closes. */
 	bool (*acquire_socket)(void);

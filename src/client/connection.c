@@ -8,6 +8,10 @@
  * bears, or ignored if there is none.  After a spell of silence we send PING,
  * and after another we give up.
  *
+ * CONNECT carries our login.  When that expires, the broker sends a CHALLENGE
+ * and goes on serving us.  It meets a fresh login with silence, and a bad one
+ * with an ERROR that ends the session.
+ *
  *-------------------------------------------------------------------------
  */
 #include <stdio.h>
@@ -27,6 +31,9 @@
 #define INBOUND_ALLOWANCE (256 * 1024)
 
 #define MAX_BACKLOG_FOR_PINGS 65536
+
+/* The request id of an ERROR that answers no request. */
+#define WHOLE_SESSION UINT64_MAX
 
 void
 format_address(const HostPort *address, char text[ADDRESS_TEXT_SIZE])
@@ -51,6 +58,7 @@ connection_close(Connection *connection)
 {
 	chain_remove(&connection->link);
 	task_cancel(&connection->watchdog);
+	login_end(&connection->login);
 	transport_close(connection->transport);
 	connection->transport = NULL;
 	free_if_finished(connection);
@@ -75,18 +83,31 @@ close_with_reply(Connection *connection, const Reply *reply)
 }
 
 static void
-fail(void *arg, const char *reason)
+fail_with(void *arg, const Mishap *mishap)
 {
 	Connection *connection = arg;
-	char text[REPLY_TEXT_SIZE];
+	char text[2 * REPLY_TEXT_SIZE];
+	Reply reply = {REPLY_DISCONNECTED, .text = text,
+				   .trouble = mishap->trouble};
+
+	if (connection->ready && reply.trouble == TROUBLE_UNREACHABLE)
+		reply.trouble = TROUBLE_NONE;
 
 	snprintf(text, sizeof(text), "%s %s%s%s: %s",
 			 connection->ready ? "lost the connection to"
 							   : "could not connect to",
 			 connection->proxy_to, connection->proxy_to[0] ? " through " : "",
-			 connection->address, reason);
-	close_with_reply(connection,
-					 &(Reply){.kind = REPLY_DISCONNECTED, .text = text});
+			 connection->address, mishap->text);
+	close_with_reply(connection, &reply);
+}
+
+static void
+fail(void *arg, const char *reason)
+{
+	Mishap mishap;
+
+	mishap_set(&mishap, TROUBLE_UNREACHABLE, "%s", reason);
+	fail_with(arg, &mishap);
 }
 
 static void
@@ -141,17 +162,80 @@ on_handshake_overdue(void *arg)
 }
 
 static void
-begin_handshake(void *arg)
+greet(Connection *connection)
 {
-	Connection *connection = arg;
 	Pb__Connect hello = PB__CONNECT__INIT;
+	Pb__Features features = PB__FEATURES__INIT;
 
+	features.answers_challenges = true;
+	hello.features = &features;
+	hello.method = (char *) connection->login.method;
+	PROTO_SET_BYTES(&hello, token, bytes_from_string(connection->login.token));
 	hello.client_version = (char *) connection->client->options.version;
 	PROTO_SET(&hello, protocol_version, PROTOCOL_VERSION);
 	if (connection->proxy_to[0] != '\0')
 		hello.proxy_to_broker = connection->proxy_to;
 	frame_put(connection_output(connection), PB__TYPE__CONNECT, &hello.base);
+	connection->has_greeted = true;
 	watch(connection, DELAY_TIMEOUT, on_handshake_overdue);
+}
+
+static void
+answer_challenge(Connection *connection)
+{
+	Pb__ChallengeResponse response = PB__CHALLENGE_RESPONSE__INIT;
+	Pb__Proof proof = PB__PROOF__INIT;
+
+	proof.method = (char *) connection->login.method;
+	proof.token = proto_binary(bytes_from_string(connection->login.token));
+	response.client_version = (char *) connection->client->options.version;
+	response.proof = &proof;
+	response.protocol_version = PROTOCOL_VERSION;
+	frame_put(connection_output(connection), PB__TYPE__CHALLENGE_RESPONSE,
+			  &response.base);
+}
+
+static void
+on_proof(void *arg, const Mishap *mishap)
+{
+	Connection *connection = arg;
+
+	if (mishap != NULL)
+		fail_with(connection, mishap);
+	else if (connection->has_greeted)
+		answer_challenge(connection);
+	else
+		greet(connection);
+}
+
+/* Not sooner, lest an outage of the broker use up OAuth2 tokens. */
+static void
+on_connected(void *arg)
+{
+	login_renew(&((Connection *) arg)->login);
+}
+
+/* The broker's text is left out, since it may quote what it was shown. */
+static void
+fail_to_log_in(Connection *connection)
+{
+	Mishap mishap;
+
+	login_refused(&connection->login, &mishap);
+	fail_with(connection, &mishap);
+}
+
+static void
+fail_to_understand(Connection *connection)
+{
+	static const Mishap maybe_tls = {
+		TROUBLE_BROKER_NEEDS_TLS,
+		"the server does not speak Pulsar's protocol without TLS"};
+
+	if (connection->client->url.tls)
+		fail(connection, "the server does not speak Pulsar's protocol");
+	else
+		fail_with(connection, &maybe_tls);
 }
 
 static void
@@ -201,6 +285,11 @@ dispatch(Connection *connection, const Frame *frame)
 
 	if (type == PB__TYPE__PING)
 		send_empty(connection, PB__TYPE__PONG);
+	else if (type == PB__TYPE__CHALLENGE)
+		login_renew(&connection->login);
+	else if (heading.failed && heading.error == SERVER_AUTHENTICATION_ERROR &&
+			 (!connection->ready || heading.addressee == WHOLE_SESSION))
+		fail_to_log_in(connection);
 	else if (connection->ready)
 	{
 		listener = find_listener(connection, heading.addressee);
@@ -234,8 +323,7 @@ handle_frame(Connection *connection, Bytes *input)
 	if (status == FRAME_OK)
 		dispatch(connection, &frame);
 	else if (status != FRAME_INCOMPLETE && !connection->ready)
-		fail(connection,
-			 "the server does not speak Pulsar's protocol without TLS");
+		fail_to_understand(connection);
 	else if (status == FRAME_OVERSIZED)
 		fail(connection, "received an oversized frame");
 	else if (status == FRAME_MALFORMED)
@@ -265,11 +353,13 @@ on_input(void *arg, Bytes input)
 Connection *
 connection_open(Client *client, const HostPort *address, const char *proxy_to)
 {
-	static const TransportHandlers handlers = {begin_handshake, on_input, fail};
+	static const TransportHandlers handlers = {on_connected, on_input,
+											   fail_with};
 	Connection *connection = wire_alloc0(sizeof(Connection));
 
 	connection->client = client;
 	connection->id = pool_new_id(client);
+	connection->login = (Login){client, on_proof, connection};
 	format_address(address, connection->address);
 	snprintf(connection->proxy_to, ADDRESS_TEXT_SIZE, "%s", proxy_to);
 	connection->max_message_size = DEFAULT_MESSAGE_SIZE;

@@ -8,6 +8,7 @@
 #ifndef CLIENT_CONNECTION_H
 #define CLIENT_CONNECTION_H
 
+#include "client/login.h"
 #include "client/transport.h"
 #include "wire/command.h"
 #include "wire/frame.h"
@@ -45,6 +46,8 @@ typedef struct Connection
 	char proxy_to[ADDRESS_TEXT_SIZE]; /* empty, unless that is a proxy */
 	Transport *transport;			  /* NULL once closed */
 
+	Login login;
+	bool has_greeted; /* CONNECT is sent */
 	bool ready;		  /* the handshake is done */
 	bool condemned;	  /* it is about to fail */
 	bool dispatching; /* so it cannot be freed yet */

@@ -62,6 +62,21 @@ greeting_of(const Call *call)
 	return (Greeting *) (greetings->data + offset);
 }
 
+/* The broker's words for this do not say that transactions need a grant. */
+static const Reply *
+explain_if_unauthorized(const Reply *reply)
+{
+	static const Reply no_grant = {
+		REPLY_REFUSED, SERVER_AUTHORIZATION_ERROR,
+		"the login is not authorized to use transactions: it lacks a produce or consume grant on namespace \"pulsar/system\"",
+		TROUBLE_NO_SYSTEM_GRANT};
+
+	return reply->kind == REPLY_REFUSED &&
+				   reply->error == SERVER_AUTHORIZATION_ERROR
+			   ? &no_grant
+			   : reply;
+}
+
 static void
 on_greeted(Call *call, const Reply *reply, const Pb__Command *response)
 {
@@ -73,7 +88,8 @@ on_greeted(Call *call, const Reply *reply, const Pb__Command *response)
 		greeting_of(call)->connection_id = NO_CONNECTION;
 		call->client->n_coordinators = 0;
 	}
-	((TxnCall *) call)->when_greeted(call, reply, NULL);
+	((TxnCall *) call)
+		->when_greeted(call, explain_if_unauthorized(reply), NULL);
 }
 
 static void
@@ -158,7 +174,7 @@ on_counted(Call *call, const Reply *reply, const Pb__Command *response)
 		reply->kind == REPLY_REFUSED && reply->error == SERVER_TOPIC_NOT_FOUND;
 
 	if (reply->kind != REPLY_OK && !topic_is_missing)
-		call_finish(call, reply, NULL);
+		call_finish(call, explain_if_unauthorized(reply), NULL);
 	else if (count == 0 || count > MAX_COORDINATORS)
 		call_finish(call, count == 0 ? &disabled : &too_many, NULL);
 	else

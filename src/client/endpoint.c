@@ -157,7 +157,8 @@ disconnection(const Endpoint *endpoint)
 	const char *text = endpoint->failure.text;
 
 	return (Reply){.kind = REPLY_DISCONNECTED,
-				   .text = text ? text : "the consumer is not open"};
+				   .text = text ? text : "the consumer is not open",
+				   .trouble = endpoint->failure.trouble};
 }
 
 static void

@@ -11,6 +11,8 @@
  * 3. The answer may come from a proxy.  Then we dial the proxy again, and name
  *    the broker in the handshake.
  *
+ * A service URL with TLS never leads to a connection without.
+ *
  *-------------------------------------------------------------------------
  */
 #include <stdio.h>
@@ -111,13 +113,15 @@ on_redirected(Call *call, const Reply *reply, const Pb__Command *response)
 }
 
 static void
-reject_route(Call *call, const char *reason)
+reject_route(Call *call, Trouble trouble, const char *reason)
 {
 	char text[REPLY_TEXT_SIZE];
 
 	snprintf(text, sizeof(text), "could not look up \"%s\" at %s: %s",
 			 call->inquiry.topic, call->connection->address, reason);
-	conclude(call, &(Reply){.kind = REPLY_DISCONNECTED, .text = text}, NULL);
+	conclude(call,
+			 &(Reply){REPLY_DISCONNECTED, .text = text, .trouble = trouble},
+			 NULL);
 }
 
 static void
@@ -126,13 +130,18 @@ follow_route(Call *call, const Pb__LookupResponse *route)
 	bool redirected = route->route == PB__ROUTE__REDIRECT;
 	const HostPort *proxy =
 		route->proxy_through_service_url ? service_host(call) : NULL;
+	bool tls = call->client->url.tls;
+	const char *text = tls ? route->broker_tls_url : route->broker_url;
 	ServiceUrl url;
 
-	if (route->broker_url == NULL ||
-		parse_service_url(route->broker_url, &url) != NULL || url.tls)
-		reject_route(call, "the broker advertises no valid pulsar:// URL");
+	/* Whether a proxy uses TLS towards the broker is its own affair. */
+	if (text == NULL || parse_service_url(text, &url) != NULL ||
+		(proxy == NULL && url.tls != tls))
+		reject_route(call, TROUBLE_NO_LISTENER,
+					 tls ? "the broker advertises no valid pulsar+ssl:// URL"
+						 : "the broker advertises no valid pulsar:// URL");
 	else if (redirected && ++call->inquiry.n_redirects > MAX_REDIRECTS)
-		reject_route(call, "too many redirects");
+		reject_route(call, TROUBLE_NONE, "too many redirects");
 	else
 	{
 		call->inquiry.authoritative = route->authoritative;

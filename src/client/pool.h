@@ -15,6 +15,7 @@ struct Client
 	uv_loop_t *loop;
 	ClientOptions options; /* a deep copy */
 	ServiceUrl url;
+	Credentials credentials;
 	Scheduler *scheduler;
 	uint64_t last_id;
 	Chain connections;

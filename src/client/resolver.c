@@ -4,7 +4,7 @@
  *	  Finding a host's addresses without blocking.
  *
  * getaddrinfo() runs on libuv's thread pool, which starts at its first use.
- * These are the only threads in the process, and they run none of our code.
+ * Its threads run none of our code.
  *
  *-------------------------------------------------------------------------
  */

@@ -1,11 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * transport.c
- *	  A stream of bytes to one host.
+ *	  A stream of bytes to one host, through TLS if the service URL says so.
  *
  * The host's addresses are tried in turn, each with its own deadline.  Output
  * gathers in one buffer while the other is being written, so any number of
  * frames costs one system call.
+ *
+ * With TLS, the owner hears of the connection only once the peer is verified,
+ * so nothing of the owner's can reach an impostor.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,6 +16,7 @@
 
 #include "client/pool.h"
 #include "client/resolver.h"
+#include "client/tls.h"
 #include "client/transport.h"
 
 #define READ_SIZE 65536
@@ -38,9 +42,14 @@ struct Transport
 	uv_connect_t connect_request;
 	uv_write_t write_request;
 
+	Tls *tls;		/* or NULL */
+	bool is_open;	/* as far as the owner knows */
+	bool has_heard; /* anything at all from the peer */
+
 	ByteBuffer input;
 	ByteBuffer output;
-	ByteBuffer writing; /* lent to libuv, unless empty */
+	ByteBuffer ciphertext; /* just read, or about to be written */
+	ByteBuffer writing;	   /* lent to libuv, unless empty */
 };
 
 static void try_next_address(Transport *transport);
@@ -58,23 +67,52 @@ socket_is_closing(Transport *transport)
 	return uv_is_closing((uv_handle_t *) &transport->socket);
 }
 
-/* This may free the transport. */
+/* These three may free the transport. */
+static void
+fail_with(Transport *transport, const Mishap *mishap)
+{
+	transport->handlers->on_failure(transport->arg, mishap);
+}
+
+static void
+fail_because(Transport *transport, Trouble trouble, const char *reason)
+{
+	Mishap mishap;
+
+	mishap_set(&mishap, trouble, "%s", reason);
+	fail_with(transport, &mishap);
+}
+
 static void
 fail(Transport *transport, int status)
 {
+	bool is_hang_up = status == UV_EOF || status == UV_ECONNRESET;
 	char reason[128];
 
 	uv_strerror_r(status, reason, sizeof(reason));
-	transport->handlers->on_failure(
-		transport->arg,
-		status == UV_EOF ? "the broker closed the connection" : reason);
+
+	/* A broker does not say that it was spoken to in the wrong way. */
+	if (is_hang_up && !transport->has_heard && transport->tls != NULL)
+		fail_because(
+			transport, TROUBLE_BROKER_LACKS_TLS,
+			"the broker closed the connection at once, as a port without TLS does");
+	else if (is_hang_up && !transport->has_heard && transport->is_open)
+		fail_because(
+			transport, TROUBLE_BROKER_NEEDS_TLS,
+			"the broker closed the connection at once, as a port for TLS does");
+	else
+		fail_because(transport, TROUBLE_UNREACHABLE,
+					 status == UV_EOF ? "the broker closed the connection"
+									  : reason);
 }
 
 static void
 free_transport(Transport *transport)
 {
 	uv_freeaddrinfo(transport->addresses);
+	tls_free(transport->tls);
 	buffer_free(&transport->input);
+	buffer_free(&transport->ciphertext);
 	buffer_free(&transport->output);
 	buffer_free(&transport->writing);
 	free(transport);
@@ -116,7 +154,9 @@ consume(ByteBuffer *buffer, size_t len)
 static void
 offer_room(uv_handle_t *handle, size_t suggested_size, uv_buf_t *room)
 {
-	ByteBuffer *input = &((Transport *) handle->data)->input;
+	Transport *transport = handle->data;
+	ByteBuffer *input =
+		transport->tls ? &transport->ciphertext : &transport->input;
 
 	room->base = (char *) buffer_extend(input, READ_SIZE);
 	input->len -= READ_SIZE;
@@ -124,18 +164,61 @@ offer_room(uv_handle_t *handle, size_t suggested_size, uv_buf_t *room)
 }
 
 static void
+declare_open(Transport *transport)
+{
+	task_cancel(&transport->task);
+	transport->is_open = true;
+	transport->handlers->on_connected(transport->arg);
+}
+
+static void
+hand_over_input(Transport *transport)
+{
+	ByteBuffer *input = &transport->input;
+
+	consume(input,
+			transport->handlers->on_input(transport->arg, buffer_bytes(input)));
+}
+
+/* Any step may close the transport, which lasts until libuv is done with it. */
+static void
+advance_tls(Transport *transport, Bytes received)
+{
+	bool is_handshake = !transport->is_open;
+	Mishap mishap;
+	bool is_sound =
+		tls_decrypt(transport->tls, received, &transport->input, &mishap);
+
+	if (is_sound && is_handshake && tls_is_established(transport->tls))
+		declare_open(transport);
+
+	/* The broker's last words may come together with its farewell. */
+	if (!socket_is_closing(transport) && transport->is_open &&
+		transport->input.len > 0)
+		hand_over_input(transport);
+
+	if (socket_is_closing(transport))
+		return;
+	if (!is_sound)
+		fail_with(transport, &mishap);
+	else if (is_handshake)
+		flush(transport);
+}
+
+static void
 on_read(uv_stream_t *source, ssize_t n_read, const uv_buf_t *room)
 {
 	Transport *transport = source->data;
-	ByteBuffer *input = &transport->input;
 
+	transport->has_heard |= n_read > 0;
 	if (n_read < 0)
 		fail(transport, n_read);
+	else if (n_read > 0 && transport->tls != NULL)
+		advance_tls(transport, (Bytes){(uint8_t *) room->base, n_read});
 	else if (n_read > 0)
 	{
-		input->len += n_read;
-		consume(input, transport->handlers->on_input(transport->arg,
-													 buffer_bytes(input)));
+		transport->input.len += n_read;
+		hand_over_input(transport);
 	}
 }
 
@@ -155,13 +238,13 @@ on_written(uv_write_t *request, int status)
 
 /* Hand libuv the output that the socket had no room for. */
 static int
-write_later(Transport *transport, size_t n_written)
+write_later(Transport *transport, ByteBuffer *output, size_t n_written)
 {
-	ByteBuffer full = transport->output;
+	ByteBuffer full = *output;
 	uv_buf_t rest = {.base = (char *) full.data + n_written,
 					 .len = full.len - n_written};
 
-	transport->output = transport->writing;
+	*output = transport->writing;
 	transport->writing = full;
 	scheduler_wake(transport->client->scheduler);
 	return uv_write(&transport->write_request, stream(transport), &rest, 1,
@@ -169,25 +252,69 @@ write_later(Transport *transport, size_t n_written)
 }
 
 static void
-flush(void *arg)
+write_out(Transport *transport, ByteBuffer *output)
 {
-	Transport *transport = arg;
-	uv_buf_t all = {.base = (char *) transport->output.data,
-					.len = transport->output.len};
+	uv_buf_t all = {.base = (char *) output->data, .len = output->len};
 	int result;
 
-	if (all.len == 0 || transport->writing.len > 0)
+	if (all.len == 0)
 		return;
 
 	result = uv_try_write(stream(transport), &all, 1);
 	if (result == UV_EAGAIN)
 		result = 0;
 	if (result >= 0 && (size_t) result == all.len)
-		consume(&transport->output, all.len);
+		consume(output, all.len);
 	else if (result >= 0)
-		result = write_later(transport, result);
+		result = write_later(transport, output, result);
 	if (result < 0)
 		fail(transport, result);
+}
+
+static void
+flush(void *arg)
+{
+	Transport *transport = arg;
+	ByteBuffer *output = &transport->output;
+	Mishap mishap;
+
+	if (transport->writing.len > 0)
+		return;
+
+	if (transport->tls == NULL)
+		write_out(transport, output);
+	else if (tls_encrypt(transport->tls, buffer_bytes(output),
+						 &transport->ciphertext, &mishap))
+	{
+		consume(output, output->len);
+		write_out(transport, &transport->ciphertext);
+	}
+	else
+		fail_with(transport, &mishap);
+}
+
+static void
+on_tls_overdue(void *arg)
+{
+	fail_because(arg, TROUBLE_UNREACHABLE, "no answer to the TLS handshake");
+}
+
+static void
+begin_tls(Transport *transport)
+{
+	Client *client = transport->client;
+	Mishap mishap;
+
+	transport->tls =
+		tls_create(&client->credentials, transport->target.host, &mishap);
+	if (transport->tls == NULL)
+	{
+		fail_with(transport, &mishap);
+		return;
+	}
+	task_schedule(client->scheduler, &transport->task, DELAY_TIMEOUT,
+				  on_tls_overdue, transport);
+	advance_tls(transport, (Bytes){0});
 }
 
 static void
@@ -218,9 +345,11 @@ on_connect(uv_connect_t *request, int status)
 		abandon_address(transport, status);
 		return;
 	}
-	task_cancel(&transport->task);
 	scheduler_wake(transport->client->scheduler);
-	transport->handlers->on_connected(transport->arg);
+	if (transport->client->url.tls)
+		begin_tls(transport);
+	else
+		declare_open(transport);
 }
 
 static void
@@ -271,10 +400,7 @@ on_resolved(void *arg, int status, struct addrinfo *addresses)
 static void
 on_resolver_overdue(void *arg)
 {
-	Transport *transport = arg;
-
-	transport->handlers->on_failure(transport->arg,
-									"timed out resolving the host name");
+	fail_because(arg, TROUBLE_UNREACHABLE, "timed out resolving the host name");
 }
 
 static void

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * transport.h
- *	  A stream of bytes to one host.
+ *	  A stream of bytes to one host, through TLS if the service URL says so.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,7 +17,7 @@ typedef struct TransportHandlers
 	/* Returns how much it has used; the rest comes again, with more. */
 	size_t (*on_input)(void *arg, Bytes input);
 	/* It must close the transport. */
-	void (*on_failure)(void *arg, const char *reason);
+	void (*on_failure)(void *arg, const Mishap *mishap);
 } TransportHandlers;
 
 typedef struct Transport Transport;

@@ -11,7 +11,22 @@
 #include "client/client.h"
 #include "errors.h"
 
+#define GRANT_HINT                                                             \
+	"Have the broker's administrator grant the server's login produce and consume on the topic's namespace."
+
 /* These are safe inside libuv's callbacks. */
+
+/* How far the way to a broker is open. */
+typedef enum ConnectStep
+{
+	CONNECT_STEP_CONNECTION,
+	CONNECT_STEP_TLS,
+	CONNECT_STEP_LOGIN,
+	CONNECT_STEP_REQUEST /* there was a session, so the fault lies beyond */
+} ConnectStep;
+
+/* The step at which one of the Failures below came about. */
+extern ConnectStep failure_connect_step(const Failure *failure);
 
 /* Whether the broker will say the same until someone changes something. */
 extern bool reply_is_lasting_refusal(const Reply *reply);

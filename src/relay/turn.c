@@ -12,8 +12,11 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/fd.h"
+#include "storage/latch.h"
 #include "storage/lock.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "convert.h"
 #include "ipc/relays.h"
@@ -35,12 +38,28 @@ static MemoryContext turn_memory;
 static TimestampTz next_turn;
 static TimestampTz statistics_due;
 
+/*
+ * A server's owner may cease to be a superuser by a command in any database, so
+ * nobody posts that news.  Our next transaction brings it here.
+ */
+static void
+on_role_changed(Datum unused, int cache, uint32 hash)
+{
+	if (my_relay_slot == NULL)
+		return;
+	(void) pg_atomic_fetch_or_u32(&my_relay_slot->news, NEWS_CATALOG);
+	SetLatch(MyLatch);
+}
+
 void
 turn_begin(void)
 {
 	if (turn_memory == NULL)
+	{
 		turn_memory = AllocSetContextCreate(TopMemoryContext, "pg_pulsar turn",
 											ALLOCSET_DEFAULT_SIZES);
+		CacheRegisterSyscacheCallback(AUTHOID, on_role_changed, 0);
+	}
 	MemoryContextSwitchTo(turn_memory);
 	MemoryContextReset(turn_memory);
 	turn_time = GetCurrentTimestamp();
@@ -151,6 +170,7 @@ turn_create_client(const ServerOptions *options)
 {
 	ClientOptions client = {
 		.url = &options->url,
+		.credentials = &options->credentials,
 		.listener_name =
 			options->listener_name[0] ? options->listener_name : NULL,
 		.version = "pg_pulsar " PG_PULSAR_VERSION,

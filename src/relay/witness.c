@@ -25,6 +25,15 @@ on_failure(void *arg, const Reply *reply)
 	Failure failure;
 
 	failure_from_reply(&failure, reply);
+
+	/* pulsar.status shows no detail, and the broker does not name the topic. */
+	if (failure.sqlstate == ERRCODE_FROM_BROKER(SERVER_AUTHORIZATION_ERROR))
+	{
+		failure_set(&failure, failure.sqlstate,
+					"the login is not authorized to use witness topic \"%s\"",
+					witness->topic);
+		failure_set_hint(&failure, GRANT_HINT);
+	}
 	failure_set_detail(&failure, "This concerns the witness topic, \"%s\".",
 					   witness->topic);
 	mailbox_post_failure(witness->mailbox, &failure);

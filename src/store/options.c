@@ -1,11 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * options.c
- *	  The options of a pulsar server.
+ *	  The options of a pulsar server, and of its PUBLIC user mapping.
  *
  * One parser serves the wrapper's validator and all who later read the
  * options.  It returns a Failure rather than raise it, since one bad server
- * must not stop the relay from serving the others.
+ * must not stop the relay from serving the others.  No Failure quotes a value
+ * that could be a secret.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,26 +25,32 @@
 /* Each returns NULL, or a sentence on what is wrong with the value. */
 typedef const char *(*OptionParser)(const char *value, ServerOptions *options);
 
+typedef enum OptionKind
+{
+	OPTION_FILE,
+	OPTION_HTTP_URL,
+	OPTION_OTHER
+} OptionKind;
+
 typedef struct Option
 {
 	const char *name;
 	Oid catalog;
-	OptionParser parse; /* NULL: reserved for TLS and login */
+	OptionKind kind;
+	OptionParser parse; /* NULL for a string of SETTING_SIZE ... */
+	size_t offset;		/* ... here in the Credentials */
 } Option;
 
+#define FILE_SCHEME "file://"
+#define TOO_LONG "The value is too long."
+
 #define STORE_STRING(field, value)                                             \
-	(strlcpy(field, value, sizeof(field)) < sizeof(field)                      \
-		 ? NULL                                                                \
-		 : "The value is too long.")
+	(strlcpy(field, value, sizeof(field)) < sizeof(field) ? NULL : TOO_LONG)
 
 static const char *
 parse_url(const char *value, ServerOptions *options)
 {
-	const char *problem = parse_service_url(value, &options->url);
-
-	if (problem == NULL && options->url.tls)
-		return "TLS is not supported; the URL must start with pulsar://.";
-	return problem;
+	return parse_service_url(value, &options->url);
 }
 
 static const char *
@@ -172,71 +179,157 @@ parse_batching(const char *value, ServerOptions *options)
 	return choice >= 0 ? NULL : "Valid values are \"keyed\" and \"mixed\".";
 }
 
+static const char *
+parse_token(const char *value, ServerOptions *options)
+{
+	Bytes token = bytes_from_string(value);
+
+	if (!credentials_find_token(&token))
+		return "A token is one word of ASCII characters.";
+	if (token.len >= sizeof(options->credentials.token))
+		return "A token this long has to be given with \"token_file\".";
+	memcpy(options->credentials.token, token.data, token.len);
+	return NULL;
+}
+
+#define OF_SERVER(name, parse)                                                 \
+	{                                                                          \
+		name, ForeignServerRelationId, OPTION_OTHER, parse                     \
+	}
+#define CREDENTIAL(catalog, name, kind)                                        \
+	{                                                                          \
+#name, catalog, kind, NULL, offsetof(Credentials, name)                \
+	}
+#define OF_MAPPING(name, kind) CREDENTIAL(UserMappingRelationId, name, kind)
+
 /* Parsed in this order: topic names depend on the namespace. */
 static const Option known_options[] = {
-	{"service_url", ForeignServerRelationId, parse_url},
-	{"namespace", ForeignServerRelationId, parse_namespace},
-	{"topics", ForeignServerRelationId, parse_topics},
-	{"witness_topic", ForeignServerRelationId, parse_witness_topic},
-	{"compression", ForeignServerRelationId, parse_compression},
-	{"hashing", ForeignServerRelationId, parse_hashing},
-	{"batching", ForeignServerRelationId, parse_batching},
-	{"listener_name", ForeignServerRelationId, parse_listener_name},
-	{"txn_id_property", ForeignServerRelationId, parse_txn_id_property},
-	{"tls_ca_file", ForeignServerRelationId, NULL},
-	{"token", UserMappingRelationId, NULL},
-	{"token_file", UserMappingRelationId, NULL},
-	{"tls_cert_file", UserMappingRelationId, NULL},
-	{"tls_key_file", UserMappingRelationId, NULL},
+	OF_SERVER("service_url", parse_url),
+	OF_SERVER("namespace", parse_namespace),
+	OF_SERVER("topics", parse_topics),
+	OF_SERVER("witness_topic", parse_witness_topic),
+	OF_SERVER("compression", parse_compression),
+	OF_SERVER("hashing", parse_hashing),
+	OF_SERVER("batching", parse_batching),
+	OF_SERVER("listener_name", parse_listener_name),
+	OF_SERVER("txn_id_property", parse_txn_id_property),
+	CREDENTIAL(ForeignServerRelationId, tls_ca_file, OPTION_FILE),
+	{"token", UserMappingRelationId, OPTION_OTHER, parse_token},
+	OF_MAPPING(token_file, OPTION_FILE),
+	OF_MAPPING(tls_cert_file, OPTION_FILE),
+	OF_MAPPING(tls_key_file, OPTION_FILE),
+	OF_MAPPING(oauth2_issuer_url, OPTION_HTTP_URL),
+	OF_MAPPING(oauth2_token_url, OPTION_HTTP_URL),
+	OF_MAPPING(oauth2_client_id, OPTION_OTHER),
+	OF_MAPPING(oauth2_client_secret, OPTION_OTHER),
+	OF_MAPPING(oauth2_credentials_file, OPTION_FILE),
+	OF_MAPPING(oauth2_audience, OPTION_OTHER),
+	OF_MAPPING(oauth2_scope, OPTION_OTHER),
+	OF_MAPPING(oauth2_ca_file, OPTION_FILE),
 	{NULL},
 };
+
+static const Option *
+find_option(const char *name)
+{
+	for (const Option *option = known_options; option->name; option++)
+		if (strcmp(option->name, name) == 0)
+			return option;
+	return NULL;
+}
+
+const char *
+options_find_file(List *definitions)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		const Option *option = find_option(lfirst_node(DefElem, cell)->defname);
+
+		if (option != NULL && option->kind == OPTION_FILE)
+			return option->name;
+	}
+	return NULL;
+}
 
 static bool
 check_name(const char *name, Oid catalog, Failure *failure)
 {
+	const Option *known = find_option(name);
 	StringInfoData valid;
 
-	for (const Option *option = known_options; option->name; option++)
-	{
-		if (option->catalog != catalog || strcmp(option->name, name) != 0)
-			continue;
-		if (option->parse != NULL)
-			return true;
-		failure_set(failure, ERRCODE_FEATURE_NOT_SUPPORTED,
-					"option \"%s\" is not supported", name);
-		failure_set_detail(
-			failure,
-			"This version connects without TLS and without logging in.");
-		return false;
-	}
-
-	initStringInfo(&valid);
-	for (const Option *option = known_options; option->name; option++)
-		if (option->catalog == catalog && option->parse != NULL)
-			appendStringInfo(&valid, "%s%s", valid.len > 0 ? ", " : "",
-							 option->name);
+	if (known != NULL && known->catalog == catalog)
+		return true;
 
 	failure_set(failure, ERRCODE_FDW_INVALID_OPTION_NAME,
 				"invalid option \"%s\"", name);
-	failure_set_hint(
-		failure,
-		valid.len > 0
-			? psprintf("Valid options in this context are: %s.", valid.data)
-			: "There are no valid options in this context.");
+	if (known != NULL && catalog == ForeignServerRelationId)
+	{
+		failure_set_detail(failure, "Every role can read a server's options.");
+		failure_set_hint(failure,
+						 "Give it in CREATE USER MAPPING FOR PUBLIC instead.");
+		return false;
+	}
+
+	/* They are too many for a Failure's hint. */
+	initStringInfo(&valid);
+	for (const Option *option = known_options; option->name; option++)
+		if (option->catalog == catalog)
+			appendStringInfo(&valid, "%s%s", valid.len > 0 ? ", " : "",
+							 option->name);
+	if (valid.len > 0)
+		failure_set_detail(failure, "Valid options in this context are: %s.",
+						   valid.data);
+	else
+		failure_set_detail(failure,
+						   "There are no valid options in this context.");
 	return false;
+}
+
+static const char *
+parse_credential(const Option *option, const char *value, char *field)
+{
+	const char *problem = NULL;
+
+	if (option->kind == OPTION_FILE)
+	{
+		/* Pulsar's own configuration files name them as URLs. */
+		if (strncmp(value, FILE_SCHEME, strlen(FILE_SCHEME)) == 0)
+			value += strlen(FILE_SCHEME);
+
+		/* Errors quote paths, so a secret must not pass for one. */
+		if (!is_absolute_path(value))
+			problem = "The value has to be an absolute path.";
+	}
+	else
+		value = utf8_from_cstring(value);
+
+	if (option->kind == OPTION_HTTP_URL)
+		problem = check_http_url(value);
+	if (value[0] == '\0')
+		problem = "The value is empty.";
+	if (strlcpy(field, value, SETTING_SIZE) >= SETTING_SIZE)
+		problem = TOO_LONG;
+	return problem;
 }
 
 static bool
 parse_value(const Option *option, const char *value, ServerOptions *options,
 			Failure *failure)
 {
-	const char *problem = option->parse(utf8_from_cstring(value), options);
+	const char *problem =
+		option->parse != NULL
+			? option->parse(utf8_from_cstring(value), options)
+			: parse_credential(option, value,
+							   (char *) &options->credentials + option->offset);
 
 	if (problem == NULL)
 		return true;
 
-	/* What stands before an @ in a URL is likely a password. */
-	if (strchr(value, '@') != NULL)
+	/* In a URL, these characters come with passwords and tokens. */
+	if (option->catalog == UserMappingRelationId ||
+		option->kind == OPTION_FILE || strpbrk(value, "@?;") != NULL)
 		failure_set(failure, ERRCODE_INVALID_PARAMETER_VALUE,
 					"invalid value for option \"%s\"", option->name);
 	else
@@ -247,16 +340,67 @@ parse_value(const Option *option, const char *value, ServerOptions *options,
 	return false;
 }
 
+#define IS_SET(name) (login->name[0] != '\0')
+
+/* Returns NULL, or a hint on how the options have to be combined. */
+static const char *
+check_login(const Credentials *login)
+{
+	int n_identity = IS_SET(oauth2_client_id) + IS_SET(oauth2_client_secret);
+
+	if (IS_SET(token) + IS_SET(token_file) + IS_SET(oauth2_issuer_url) +
+			IS_SET(oauth2_token_url) >
+		1)
+		return "Give only one of token, token_file, oauth2_issuer_url and oauth2_token_url.";
+	if (IS_SET(tls_key_file) && !IS_SET(tls_cert_file))
+		return "Give tls_cert_file along with tls_key_file.";
+
+	if (credentials_use_oauth2(login))
+		return n_identity == (IS_SET(oauth2_credentials_file) ? 0 : 2)
+				   ? NULL
+				   : "Give either oauth2_client_id and oauth2_client_secret, or oauth2_credentials_file.";
+	if (n_identity > 0 || IS_SET(oauth2_credentials_file) ||
+		IS_SET(oauth2_audience) || IS_SET(oauth2_scope) ||
+		IS_SET(oauth2_ca_file))
+		return "For OAuth2, give oauth2_issuer_url or oauth2_token_url.";
+	return NULL;
+}
+
+static bool
+check_combination(const ServerOptions *options, Oid catalog, Failure *failure)
+{
+	const char *hint = check_login(&options->credentials);
+
+	if (catalog == ForeignServerRelationId && options->url.n_hosts == 0)
+	{
+		failure_set(failure, ERRCODE_INVALID_PARAMETER_VALUE,
+					"option \"service_url\" is required");
+		hint =
+			"Give the broker's address, as in OPTIONS (service_url 'pulsar://localhost:6650').";
+	}
+	else if (hint != NULL)
+		failure_set(failure, ERRCODE_INVALID_PARAMETER_VALUE,
+					"the options do not make up one way to log in");
+	else
+		return true;
+	failure_set_hint(failure, hint);
+	return false;
+}
+
+void
+options_init(ServerOptions *options)
+{
+	memset(options, 0, sizeof(ServerOptions));
+	strlcpy(options->namespace, "public/default", sizeof(options->namespace));
+	strlcpy(options->txn_id_property, "pg_txn_id",
+			sizeof(options->txn_id_property));
+}
+
 bool
 options_parse(List *definitions, Oid catalog, ServerOptions *options,
 			  Failure *failure)
 {
 	ListCell *cell;
-
-	memset(options, 0, sizeof(ServerOptions));
-	strlcpy(options->namespace, "public/default", sizeof(options->namespace));
-	strlcpy(options->txn_id_property, "pg_txn_id",
-			sizeof(options->txn_id_property));
 
 	foreach(cell, definitions)
 		if (!check_name(lfirst_node(DefElem, cell)->defname, catalog, failure))
@@ -274,20 +418,10 @@ options_parse(List *definitions, Oid catalog, ServerOptions *options,
 				return false;
 		}
 	}
-
-	if (catalog == ForeignServerRelationId && options->url.n_hosts == 0)
-	{
-		failure_set(failure, ERRCODE_INVALID_PARAMETER_VALUE,
-					"option \"service_url\" is required");
-		failure_set_hint(
-			failure,
-			"Give the broker's address, as in OPTIONS (service_url 'pulsar://localhost:6650').");
-		return false;
-	}
-	return true;
+	return check_combination(options, catalog, failure);
 }
 
-/* Parsing begins by zeroing, so even the padding compares equal. */
+/* They begin as zeroes, so even the padding compares equal. */
 bool
 options_equal(const ServerOptions *a, const ServerOptions *b)
 {

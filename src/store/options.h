@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * options.h
- *	  The options of a pulsar server.
+ *	  The options of a pulsar server, and of its PUBLIC user mapping.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,7 +17,7 @@
 /*
  * Plain data with zeroed padding, so that it can be compared and sent to the
  * relay as it is.  Like every name that is bound for the broker, its strings
- * are UTF-8.
+ * are UTF-8.  It holds secrets.
  */
 typedef struct ServerOptions
 {
@@ -30,11 +30,18 @@ typedef struct ServerOptions
 	Compression compression;
 	Hashing hashing;
 	Batching batching;
+	Credentials credentials;
 } ServerOptions;
+
+/* Set the defaults. */
+extern void options_init(ServerOptions *options);
 
 /* "catalog" is that of the object which the list of DefElems belongs to. */
 extern bool options_parse(List *definitions, Oid catalog,
 						  ServerOptions *options, Failure *failure);
+
+/* The first of these DefElems that names a file, or NULL. */
+extern const char *options_find_file(List *definitions);
 
 /* Whether the "topics" option lets this normalized topic be used. */
 extern bool options_allow_topic(const ServerOptions *options,

@@ -14,7 +14,9 @@
  */
 #include "postgres.h"
 
+#include "access/reloptions.h"
 #include "access/xact.h"
+#include "catalog/pg_user_mapping.h"
 #include "foreign/foreign.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -110,13 +112,70 @@ read_identity(Server *server)
 	return found;
 }
 
+/* Unlike GetUserMapping(), this can do without one. */
+static List *
+public_mapping_options(Oid server)
+{
+	HeapTuple tuple =
+		SearchSysCache2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(InvalidOid),
+						ObjectIdGetDatum(server));
+	List *definitions = NIL;
+	Datum array;
+	bool is_null;
+
+	if (tuple == NULL)
+		return NIL;
+	array = SysCacheGetAttr(USERMAPPINGUSERSERVER, tuple,
+							Anum_pg_user_mapping_umoptions, &is_null);
+	if (!is_null)
+		definitions = untransformRelOptions(array);
+	ReleaseSysCache(tuple);
+	return definitions;
+}
+
+/* An owner chooses the address, and so where a file's contents are sent. */
+static bool
+check_files(const ForeignServer *object, List *login, Failure *problem)
+{
+	const char *file =
+		options_find_file(list_concat_copy(login, object->options));
+
+	if (file == NULL || superuser_arg(object->owner))
+		return true;
+	failure_set(problem, ERRCODE_INSUFFICIENT_PRIVILEGE,
+				"option \"%s\" holds only while a superuser owns server \"%s\"",
+				file, object->servername);
+	failure_set_hint(
+		problem, "Make a superuser the server's owner, or drop the option.");
+	return false;
+}
+
+static void
+read_options(const ForeignServer *object, Server *server, Failure *problem)
+{
+	ServerOptions *options = &server->options;
+	List *login = public_mapping_options(object->serverid);
+	char id[UUID_TEXT_SIZE];
+
+	options_init(options);
+	server->is_well_defined = options_parse(
+		object->options, ForeignServerRelationId, options, problem);
+	if (options->witness_topic[0] == '\0')
+		snprintf(options->witness_topic, sizeof(options->witness_topic),
+				 "persistent://%s/" WITNESS_TOPIC_PREFIX "%s",
+				 options->namespace, uuid_format(&server->id, id));
+
+	/* The relay takes an uncommitted server on trust, so leave it no files. */
+	if (!server->is_well_defined || !check_files(object, login, problem) ||
+		!options_parse(login, UserMappingRelationId, options, problem))
+		memset(&options->credentials, 0, sizeof(Credentials));
+}
+
 /* Returns false if there is no such server, or it has no identity yet. */
 bool
 server_read(Oid oid, Server *server, Failure *problem)
 {
 	ForeignServer *object = GetForeignServerExtended(oid, FSV_MISSING_OK);
-	ServerOptions *options = &server->options;
-	char id[UUID_TEXT_SIZE];
 
 	memset(server, 0, sizeof(Server));
 	problem->sqlstate = 0;
@@ -127,13 +186,7 @@ server_read(Oid oid, Server *server, Failure *problem)
 	namestrcpy(&server->name, object->servername);
 	if (!read_identity(server))
 		return false;
-
-	if (options_parse(object->options, ForeignServerRelationId, options,
-					  problem) &&
-		options->witness_topic[0] == '\0')
-		snprintf(options->witness_topic, sizeof(options->witness_topic),
-				 "persistent://%s/" WITNESS_TOPIC_PREFIX "%s",
-				 options->namespace, uuid_format(&server->id, id));
+	read_options(object, server, problem);
 	return true;
 }
 
@@ -304,7 +357,9 @@ load_into_cache(const char *name, bool *registered)
 		*registered = true;
 		return NULL;
 	}
-	if (problem.sqlstate != 0)
+
+	/* A bad login is like an outage: commits go on. */
+	if (!server->is_well_defined)
 		failure_report(ERROR, &problem);
 
 	order_number_skip_past(journal_last_order_number(&server->id));
@@ -326,6 +381,9 @@ find_in_cache(const char *name)
 	{
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_by_syscache,
 									  0);
+		CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_by_syscache,
+									  0);
+		CacheRegisterSyscacheCallback(AUTHOID, invalidate_by_syscache, 0);
 		CacheRegisterRelcacheCallback(invalidate_by_relcache, 0);
 		watching = true;
 	}

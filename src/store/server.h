@@ -26,6 +26,7 @@ typedef struct Server
 	bool paused;  /* by its owner */
 	bool is_copy; /* restored or cloned, and not taken over */
 	bool superseded;
+	bool is_well_defined;  /* its own options are, whatever its login */
 	ServerOptions options; /* with the witness topic filled in */
 } Server;
 
@@ -37,7 +38,10 @@ typedef struct Server
 extern const Server *server_use(const char *name, bool *registered);
 extern void server_check_usage(Oid oid);
 
-/* These neither lock nor check rights.  "problem" tells of bad options. */
+/*
+ * These neither lock nor check rights.  "problem" tells of options that are bad
+ * or do not hold, with which the broker must not be contacted.
+ */
 extern bool server_read(Oid oid, Server *server, Failure *problem);
 extern Oid server_oid_of(const pg_uuid_t *id);
 extern List *server_list_oids(void);

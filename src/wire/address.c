@@ -139,6 +139,27 @@ parse_service_url(const char *text, ServiceUrl *url)
 	return NULL;
 }
 
+bool
+is_https_url(const char *text)
+{
+	return skip_scheme(&text, "https://");
+}
+
+const char *
+check_http_url(const char *text)
+{
+	size_t host_len;
+
+	if (!skip_scheme(&text, "https://") && !skip_scheme(&text, "http://"))
+		return "The URL has to begin with https:// or http://.";
+	host_len = strcspn(text, "/?#");
+	if (host_len == 0)
+		return "A host name is missing.";
+	if (memchr(text, '@', host_len) != NULL)
+		return "The URL must not contain a user name or password.";
+	return NULL;
+}
+
 static int
 count_slashes(const char *text)
 {

@@ -35,6 +35,10 @@ typedef struct ServiceUrl
 /* pulsar[+ssl]://host[:port][,host[:port]...][/], in any letter case. */
 extern const char *parse_service_url(const char *text, ServiceUrl *url);
 
+/* http[s]://host[:port][/path], with no user name or password. */
+extern const char *check_http_url(const char *text);
+extern bool is_https_url(const char *text);
+
 /* tenant/namespace */
 extern const char *check_namespace(const char *text);
 

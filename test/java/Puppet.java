@@ -114,7 +114,6 @@ public class Puppet {
                 .newProducer(schema == Schema.BYTES ? Schema.BYTES : Schema.AUTO_PRODUCE_BYTES(schema))
                 .topic(request.get("topic").asText())
                 .compressionType(CompressionType.valueOf(request.get("compression").asText()))
-                .compressionMinMsgBodySize(0)
                 .hashingScheme(HashingScheme.valueOf(request.get("hashing").asText()))
                 .blockIfQueueFull(true)
                 .enableChunking(batchSize == 0)

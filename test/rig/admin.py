@@ -34,8 +34,9 @@ def _path(topic: str) -> str:
 class Admin:
     """Topic names may be short or full."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url.rstrip("/")
+        self._login = {"Authorization": f"Bearer {token}"} if token else {}
 
     def request(self, method: str, path: str, body: object = None, *, version: int = 2) -> Any:
         """Calls /admin/v<version>/<path>, and returns the decoded answer, if any."""
@@ -43,7 +44,7 @@ class Admin:
             f"{self.url}/admin/v{version}/{path}",
             method=method,
             data=None if body is None else json.dumps(body).encode(),
-            headers={"Content-Type": "application/json"},
+            headers={"Content-Type": "application/json", **self._login},
         )
         try:
             with _OPENER.open(request, timeout=PATIENCE) as response:
@@ -74,11 +75,17 @@ class Admin:
     def set_deduplication(self, namespace: str, enabled: bool) -> None:
         self.request("POST", f"namespaces/{namespace}/deduplication", enabled)
 
+    def grant(self, namespace: str, role: str) -> None:
+        self.request("POST", f"namespaces/{namespace}/permissions/{role}", ["produce", "consume"])
+
     def create_topic(self, topic: str, partitions: int = 0) -> None:
         if partitions:
             self.request("PUT", f"{_path(topic)}/partitions", partitions)
         else:
             self.request("PUT", _path(topic))
+
+    def add_partitions(self, topic: str, total: int) -> None:
+        self.request("POST", f"{_path(topic)}/partitions", total)
 
     def partitions(self, topic: str) -> int:
         """Zero for a topic that is not partitioned."""

@@ -16,19 +16,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rig.errors import RigError
-from rig.jars import broker_jars
-from rig.java import OLDEST_JAVA, find_java
+from rig.java_server import java_command
 from rig.paths import CHECKOUT
 from rig.processes import last_lines
 from rig.waiting import PATIENCE
-
-_JAVA_OPTIONS = [
-    "-Xmx1g",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-XX:-UsePerfData",
-    "--add-opens=java.base/sun.net=ALL-UNNAMED",
-]
 
 _SUBSCRIPTION_TYPES = {
     "exclusive": "Exclusive",
@@ -74,14 +65,11 @@ class JavaClient:
     """
 
     def __init__(self, service_url: str) -> None:
-        java = find_java()
-        if java is None:
-            raise RigError(f"the Java client needs Java {OLDEST_JAVA} or later")
         program = CHECKOUT / "test/java/Puppet.java"
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # It exits at the end of its input, and so cannot outlive us.
         self._process = subprocess.Popen(
-            [java, *_JAVA_OPTIONS, "-cp", f"{broker_jars()}/*", program, service_url],
+            [*java_command(), program, service_url],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

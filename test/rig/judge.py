@@ -74,10 +74,11 @@ def _next(reader: Any, partition: int = 0, timeout: float = PATIENCE) -> Seen:
 class Judge:
     """Reading takes nothing from any subscription, and leaves fences out."""
 
-    def __init__(self, service_url: str) -> None:
+    def __init__(self, service_url: str, token: str | None = None) -> None:
         # Its log would report each reconnection to a stopped broker as an error.
         silent = pulsar.FileLogger(pulsar.LoggerLevel.Error, "/dev/null")
-        self.client = pulsar.Client(service_url, logger=silent)
+        login = pulsar.AuthenticationToken(token) if token else None
+        self.client = pulsar.Client(service_url, authentication=login, logger=silent)
 
     def close(self) -> None:
         self.client.close()

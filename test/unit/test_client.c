@@ -84,10 +84,10 @@ handshake_may_be_refused_or_ignored(void **state)
 	ask(NULL);
 	await_reply(REPLY_DISCONNECTED, "no answer to the handshake");
 
-	rig.broker.refuses[PB__TYPE__CONNECT] = SERVER_AUTHENTICATION_ERROR;
+	rig.broker.refuses[PB__TYPE__CONNECT] = SERVER_SERVICE_NOT_READY;
 	ask(NULL);
 	await_reply(REPLY_REFUSED, "the script says no");
-	assert_int_equal(rig.replies.error, SERVER_AUTHENTICATION_ERROR);
+	assert_int_equal(rig.replies.error, SERVER_SERVICE_NOT_READY);
 }
 
 static void

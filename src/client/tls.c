@@ -1,0 +1,342 @@
+/*-------------------------------------------------------------------------
+ *
+ * tls.c
+ *	  The client's side of a TLS session: bytes in, bytes out.
+ *
+ * OpenSSL works on memory here, and never sees the socket.  Each session has a
+ * context of its own, made from what the files hold at that moment, which is
+ * how certificates are rotated.  The peer's chain and name are always verified.
+ *
+ * OpenSSL's error queue is shared with the rest of the process, so every
+ * function clears it first, and a failure leaves it empty.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/tls.h"
+
+/* The most that one record holds. */
+#define RECORD_SIZE 16384
+
+struct Tls
+{
+	SSL *session;
+	char *host;
+};
+
+/* Takes a file's contents into a context, or returns what is wrong. */
+typedef const char *(*PemLoader)(SSL_CTX *context, BIO *pem);
+
+static const char *
+take_error_text(void)
+{
+	const char *text = ERR_reason_error_string(ERR_peek_error());
+
+	ERR_clear_error();
+	return text ? text : "unknown error";
+}
+
+/* OpenSSL's default would wait for someone to type it. */
+static int
+refuse_passphrase(char *buffer, int size, int is_writing, void *arg)
+{
+	return -1;
+}
+
+static X509 *
+next_certificate(BIO *pem)
+{
+	return PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL);
+}
+
+/* Whether next_certificate() failed only because there are no more. */
+static bool
+reached_end(void)
+{
+	return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+}
+
+static const char *
+load_authorities(SSL_CTX *context, BIO *pem)
+{
+	X509 *certificate;
+	int n_added = 0;
+
+	while ((certificate = next_certificate(pem)) != NULL)
+	{
+		n_added +=
+			X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate);
+		X509_free(certificate);
+	}
+	if (!reached_end())
+		return take_error_text();
+	return n_added > 0 ? NULL : "it holds no certificate in PEM form";
+}
+
+/* Our own certificate, and then any intermediate ones. */
+static const char *
+load_chain(SSL_CTX *context, BIO *pem)
+{
+	X509 *certificate;
+	int n_added = 0;
+
+	while ((certificate = next_certificate(pem)) != NULL)
+	{
+		bool is_added = n_added++ == 0
+							? SSL_CTX_use_certificate(context, certificate)
+							: SSL_CTX_add1_chain_cert(context, certificate);
+
+		X509_free(certificate);
+		if (!is_added)
+			return take_error_text();
+	}
+	if (!reached_end())
+		return take_error_text();
+	return n_added > 0 ? NULL : "it holds no certificate in PEM form";
+}
+
+static const char *
+load_key(SSL_CTX *context, BIO *pem)
+{
+	EVP_PKEY *key = PEM_read_bio_PrivateKey(pem, NULL, refuse_passphrase, NULL);
+	bool fits;
+
+	if (key == NULL)
+		return "it holds no private key in PEM form, or one with a passphrase";
+	fits = SSL_CTX_use_PrivateKey(context, key) &&
+		   SSL_CTX_check_private_key(context);
+	EVP_PKEY_free(key);
+	return fits ? NULL : "its key does not belong to the certificate";
+}
+
+static bool
+load_file(SSL_CTX *context, const char *path, PemLoader load, Mishap *mishap)
+{
+	ByteBuffer contents = {0};
+	bool is_loaded =
+		credentials_read_file(path, &contents, TROUBLE_TLS_FILE, mishap);
+
+	if (is_loaded)
+	{
+		BIO *pem = BIO_new_mem_buf(buffer_bytes(&contents).data, contents.len);
+		const char *problem = pem ? load(context, pem) : take_error_text();
+
+		is_loaded = problem == NULL ||
+					mishap_set(mishap, TROUBLE_TLS_FILE,
+							   "could not use file \"%s\": %s", path, problem);
+		BIO_free(pem);
+	}
+	ERR_clear_error();
+	buffer_free(&contents);
+	return is_loaded;
+}
+
+static bool
+fail_in_library(Mishap *mishap)
+{
+	return mishap_set(mishap, TROUBLE_TLS_PROTOCOL, "TLS failed: %s",
+					  take_error_text());
+}
+
+static bool
+configure(SSL_CTX *context, const Credentials *credentials, Mishap *mishap)
+{
+	const char *cert_file = credentials->tls_cert_file;
+	const char *key_file = credentials->tls_key_file;
+
+	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+	if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
+		SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+
+	/* As for Java, whatever is trusted need not be a root. */
+	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context),
+								X509_V_FLAG_PARTIAL_CHAIN);
+
+	if (cert_file[0] != '\0' &&
+		!(load_file(context, cert_file, load_chain, mishap) &&
+		  load_file(context, key_file[0] ? key_file : cert_file, load_key,
+					mishap)))
+		return false;
+	if (credentials->tls_ca_file[0] != '\0')
+		return load_file(context, credentials->tls_ca_file, load_authorities,
+						 mishap);
+	return SSL_CTX_set_default_verify_paths(context) || fail_in_library(mishap);
+}
+
+static bool
+expect_host(SSL *session, const char *host)
+{
+	/* This fails unless the host is an address, which SNI may not carry. */
+	if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), host))
+		return true;
+	SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+	return SSL_set1_host(session, host) &&
+		   SSL_set_tlsext_host_name(session, host);
+}
+
+static bool
+begin_session(Tls *tls, SSL_CTX *context, Mishap *mishap)
+{
+	tls->session = SSL_new(context);
+	if (tls->session == NULL)
+		return fail_in_library(mishap);
+
+	SSL_set_bio(tls->session, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+	SSL_set_connect_state(tls->session);
+	return (SSL_get_rbio(tls->session) && SSL_get_wbio(tls->session) &&
+			expect_host(tls->session, tls->host)) ||
+		   fail_in_library(mishap);
+}
+
+Tls *
+tls_create(const Credentials *credentials, const char *host, Mishap *mishap)
+{
+	Tls *tls = wire_alloc0(sizeof(Tls));
+	size_t host_len = strlen(host);
+	SSL_CTX *context;
+
+	/* Certificates leave out the dot that ends an absolute name. */
+	tls->host = wire_strdup(host);
+	if (host_len > 1 && host[host_len - 1] == '.')
+		tls->host[host_len - 1] = '\0';
+
+	ERR_clear_error();
+	context = SSL_CTX_new(TLS_client_method());
+	if (context == NULL)
+		fail_in_library(mishap);
+	if (context == NULL || !configure(context, credentials, mishap) ||
+		!begin_session(tls, context, mishap))
+	{
+		tls_free(tls);
+		tls = NULL;
+	}
+	SSL_CTX_free(context);
+	return tls;
+}
+
+void
+tls_free(Tls *tls)
+{
+	if (tls == NULL)
+		return;
+	SSL_free(tls->session);
+	free(tls->host);
+	free(tls);
+}
+
+bool
+tls_is_established(const Tls *tls)
+{
+	return SSL_is_init_finished(tls->session);
+}
+
+static bool
+is_alert_about_certificate(const Tls *tls, int reason)
+{
+	switch (reason - SSL_AD_REASON_OFFSET)
+	{
+		case SSL_AD_BAD_CERTIFICATE:
+		case SSL_AD_UNSUPPORTED_CERTIFICATE:
+		case SSL_AD_CERTIFICATE_REVOKED:
+		case SSL_AD_CERTIFICATE_EXPIRED:
+		case SSL_AD_CERTIFICATE_UNKNOWN:
+		case SSL_AD_CERTIFICATE_REQUIRED:
+		case SSL_AD_UNKNOWN_CA:
+			return true;
+		case SSL_AD_INTERNAL_ERROR:
+			/* This is what a broker makes of an authority that it lacks. */
+			return SSL_get_certificate(tls->session) != NULL;
+		default:
+			return false;
+	}
+}
+
+static bool
+explain_failure(const Tls *tls, Mishap *mishap)
+{
+	long verdict = SSL_get_verify_result(tls->session);
+	int reason = ERR_GET_REASON(ERR_peek_error());
+
+	if (verdict == X509_V_ERR_HOSTNAME_MISMATCH ||
+		verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+		mishap_set(mishap, TROUBLE_WRONG_HOST,
+				   "its TLS certificate is not for host \"%s\"", tls->host);
+	else if (verdict != X509_V_OK)
+		mishap_set(mishap, TROUBLE_UNTRUSTED_CERTIFICATE,
+				   "its TLS certificate is not trusted: %s",
+				   X509_verify_cert_error_string(verdict));
+	else if (is_alert_about_certificate(tls, reason))
+		mishap_set(mishap, TROUBLE_CLIENT_CERTIFICATE,
+				   SSL_get_certificate(tls->session)
+					   ? "it refused the client certificate: %s"
+					   : "it requires a client certificate: %s",
+				   take_error_text());
+	else if (reason == SSL_R_WRONG_VERSION_NUMBER ||
+			 reason == SSL_R_PACKET_LENGTH_TOO_LONG)
+		mishap_set(mishap, TROUBLE_BROKER_LACKS_TLS,
+				   "its answer to the TLS handshake is not TLS");
+	else
+		fail_in_library(mishap);
+	ERR_clear_error();
+	return false;
+}
+
+bool
+tls_decrypt(Tls *tls, Bytes received, ByteBuffer *plain, Mishap *mishap)
+{
+	size_t done;
+	int result;
+
+	ERR_clear_error();
+	if (received.len > 0 && !BIO_write_ex(SSL_get_rbio(tls->session),
+										  received.data, received.len, &done))
+		return fail_in_library(mishap);
+
+	do
+	{
+		result = SSL_read(tls->session, buffer_extend(plain, RECORD_SIZE),
+						  RECORD_SIZE);
+		plain->len -= RECORD_SIZE - (result > 0 ? result : 0);
+	} while (result > 0);
+
+	switch (SSL_get_error(tls->session, result))
+	{
+		case SSL_ERROR_WANT_READ:
+			return true;
+		case SSL_ERROR_ZERO_RETURN:
+			return mishap_set(mishap, TROUBLE_UNREACHABLE,
+							  "the broker closed the connection");
+		default:
+			return explain_failure(tls, mishap);
+	}
+}
+
+bool
+tls_encrypt(Tls *tls, Bytes plain, ByteBuffer *to_send, Mishap *mishap)
+{
+	BIO *output = SSL_get_wbio(tls->session);
+	ByteReader reader = {.rest = plain};
+
+	/* A record at a time, lest OpenSSL's buffer grow as large as ours. */
+	ERR_clear_error();
+	for (;;)
+	{
+		size_t n_pending = BIO_ctrl_pending(output);
+		Bytes record =
+			reader_take(&reader, reader.rest.len < RECORD_SIZE ? reader.rest.len
+															   : RECORD_SIZE);
+
+		if (n_pending > 0)
+			BIO_read(output, buffer_extend(to_send, n_pending), n_pending);
+		if (record.len == 0)
+			return true;
+		if (SSL_write(tls->session, record.data, record.len) <= 0)
+			return explain_failure(tls, mishap);
+	}
+}

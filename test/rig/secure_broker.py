@@ -1,0 +1,85 @@
+"""A standalone broker with TLS, logins and grants."""
+
+import base64
+import hmac
+import json
+import math
+import secrets
+import time
+import uuid
+from pathlib import Path
+
+from rig.admin import Admin
+from rig.broker import Broker
+from rig.certificates import Authority
+from rig.installation import scratch_directory
+from rig.ports import LOOPBACK, free_port
+
+ADMIN = "admin"
+APP = "app"
+"""A role with the grants that the manual asks for, and no others."""
+
+_PROVIDERS = "org.apache.pulsar.broker.authentication.AuthenticationProvider"
+
+
+def _base64(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+class SecureBroker(Broker):
+    """It takes tokens at `service_url` and `tls_url`, and client certificates at the latter.
+
+    Its certificate, from `authority`, names only its address. It looks for expired tokens every
+    second. PostgreSQL can read what is in `files`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._files = scratch_directory("secrets")
+        self.files = Path(self._files.name)
+        self.files.chmod(0o755)
+        self.authority = Authority(self.files)
+        self.tls_port = free_port()
+        self.tls_url = f"pulsar+ssl://{LOOPBACK}:{self.tls_port}"
+        self._secret = secrets.token_bytes(32)
+        self.admin = Admin(self.admin.url, self.token(ADMIN))
+
+        identity = self.authority.issue("broker", f"IP:{LOOPBACK}")
+        self.settings |= {
+            "brokerServicePortTls": str(self.tls_port),
+            "tlsCertificateFilePath": str(identity.cert_file),
+            "tlsKeyFilePath": str(identity.key_file),
+            "tlsTrustCertsFilePath": str(self.authority.cert_file),
+            "authenticationEnabled": "true",
+            "authenticationProviders": f"{_PROVIDERS}Token,{_PROVIDERS}Tls",
+            "authenticationRefreshCheckSeconds": "1",
+            "tokenSecretKey": f"data:;base64,{base64.b64encode(self._secret).decode()}",
+            "authorizationEnabled": "true",
+            "superUserRoles": ADMIN,
+            "brokerClientAuthenticationPlugin": (
+                "org.apache.pulsar.client.impl.auth.AuthenticationToken"
+            ),
+            "brokerClientAuthenticationParameters": f"token:{self.token(ADMIN)}",
+        }
+
+    def start(self) -> None:
+        super().start()
+        for namespace in ("public/default", "pulsar/system"):
+            self.admin.grant(namespace, APP)
+
+    def close(self) -> None:
+        super().close()
+        self._files.cleanup()
+
+    def token(self, role: str = APP, lifetime: float = 86400) -> str:
+        """A JSON Web Token, unlike any other."""
+        claims = {"sub": role, "exp": math.ceil(time.time() + lifetime), "jti": uuid.uuid4().hex}
+        signed = ".".join(_base64(json.dumps(part).encode()) for part in ({"alg": "HS256"}, claims))
+        return f"{signed}.{_base64(hmac.digest(self._secret, signed.encode(), 'sha256'))}"
+
+    def write(self, contents: str | bytes, path: Path | None = None) -> Path:
+        """Makes a file in `files`, or replaces one at a stroke."""
+        new = self.files / uuid.uuid4().hex
+        new.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        new.chmod(0o644)
+        return new.replace(path) if path else new
