@@ -46,7 +46,7 @@ SELECT attempt('SELECT pulsar.txn_send(' || arguments || ')') FROM unnest(ARRAY[
 	$$'t', repeat('m', 2 * 1024 * 1024), key => 'k'$$,
 	$$'t', 'm', key => repeat('k', 1024 * 1024)$$,
 	$$'t', 'm', server => 'missing'$$,
-	$$'t', 'm', correlation_id => 'c'$$]) arguments;
+	$$'t', 'm', correlation_id => ''$$]) arguments;
 SET LOCAL pulsar.max_transaction_size = '1kB';
 SELECT attempt($$SELECT send(repeat('m', 1024))$$);
 SELECT unsent();

@@ -12,6 +12,8 @@
 #include "port/pg_crc32c.h"
 
 #include "api/ddl.h"
+#include "held/resolver.h"
+#include "ipc/held_slots.h"
 #include "ipc/shared.h"
 #include "relay/launcher.h"
 #include "settings.h"
@@ -55,6 +57,8 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 	shared_memory_init();
+	held_shared_memory_init();
 	xact_callbacks_init();
 	launcher_init();
+	launcher_add_duty(resolver_schedule);
 }

@@ -27,6 +27,8 @@ int pulsar_max_message_size_kb;
 int pulsar_max_transaction_size_kb;
 int pulsar_max_backlog_kb;
 int pulsar_max_servers;
+int pulsar_correlation_lifetime_ms;
+int pulsar_max_correlations;
 
 static void
 define_integer(const char *name, const char *description, int *variable,
@@ -83,6 +85,13 @@ settings_init(void)
 				   "Sets the backlog at which a server refuses more sends.",
 				   &pulsar_max_backlog_kb, 10 * GB_IN_KB, 1, INT_MAX, PGC_SUSET,
 				   GUC_UNIT_KB);
+	define_integer("pulsar.correlation_lifetime",
+				   "Sets how long a correlation id may stay open.",
+				   &pulsar_correlation_lifetime_ms, 5 * 60 * 1000, 1, INT_MAX,
+				   PGC_SUSET, GUC_UNIT_MS);
+	define_integer("pulsar.max_correlations",
+				   "Sets how many correlation ids may be open at once.",
+				   &pulsar_max_correlations, 32, 0, INT_MAX, PGC_SIGHUP, 0);
 
 	/* Defining this one any later would end the session. */
 	if (process_shared_preload_libraries_in_progress)

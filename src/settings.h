@@ -20,6 +20,8 @@ extern int pulsar_max_message_size_kb;
 extern int pulsar_max_transaction_size_kb;
 extern int pulsar_max_backlog_kb;
 extern int pulsar_max_servers;
+extern int pulsar_correlation_lifetime_ms;
+extern int pulsar_max_correlations;
 
 #define KB_TO_BYTES(kb) ((int64) (kb) *1024)
 

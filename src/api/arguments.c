@@ -95,10 +95,16 @@ use_server(const char *name)
 }
 
 const Server *
+default_server(void)
+{
+	return use_server(pulsar_default_server);
+}
+
+const Server *
 server_argument(FunctionCallInfo fcinfo, int n)
 {
-	return use_server(PG_ARGISNULL(n) ? pulsar_default_server
-									  : text_to_cstring(PG_GETARG_TEXT_PP(n)));
+	return PG_ARGISNULL(n) ? default_server()
+						   : use_server(text_to_cstring(PG_GETARG_TEXT_PP(n)));
 }
 
 char *

@@ -27,6 +27,7 @@ extern int64 duration_argument(FunctionCallInfo fcinfo, int n, const char *name,
 							   int64 fallback);
 extern int64 timeout_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *server_argument(FunctionCallInfo fcinfo, int n);
+extern const Server *default_server(void);
 
 /* Yields the full name, in UTF-8, of a topic that may be used. */
 extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,

@@ -10,7 +10,17 @@
 
 #include "fmgr.h"
 
+#include "held/call.h"
+#include "ipc/held_slots.h"
+
 /* Make this very call in the session of the id that is its argument "n". */
 extern Datum forward_call(FunctionCallInfo fcinfo, int n);
+
+/* Returns the id of the messaging transaction. */
+extern pg_uuid_t end_correlation(const char *id, CallKind ending);
+
+/* Raises an error unless it can be an id. */
+extern const char *check_correlation_id(const char *id);
+extern const char *correlation_id_argument(FunctionCallInfo fcinfo, int n);
 
 #endif /* API_CORRELATION_H */

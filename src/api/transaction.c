@@ -77,23 +77,35 @@ PG_FUNCTION_INFO_V1(pg_pulsar_txn_commit);
 Datum
 pg_pulsar_txn_commit(PG_FUNCTION_ARGS)
 {
-	bool wait;
+	bool wait = bool_argument(fcinfo, 1, "wait");
+	int64 timeout_us = timeout_argument(fcinfo, 2);
+	pg_uuid_t id;
 
 	require_preload();
-	if (!PG_ARGISNULL(0))
-		return forward_call(fcinfo, 0);
-	wait = bool_argument(fcinfo, 1, "wait");
-	return uuid_result(txn_seal(wait, timeout_argument(fcinfo, 2)));
+	if (PG_ARGISNULL(0))
+		return uuid_result(txn_seal(wait, timeout_us));
+
+	/* The caller does the waiting, so that the id is free meanwhile. */
+	require_writable("txn_commit()");
+	id = end_correlation(correlation_id_argument(fcinfo, 0), CALL_COMMIT);
+	if (wait)
+		await_delivery(&id, timeout_us, WARNING);
+	return uuid_result(&id);
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_txn_abort);
 Datum
 pg_pulsar_txn_abort(PG_FUNCTION_ARGS)
 {
+	pg_uuid_t id;
+
 	require_preload();
-	if (!PG_ARGISNULL(0))
-		return forward_call(fcinfo, 0);
-	return uuid_result(txn_drop_operations());
+	if (PG_ARGISNULL(0))
+		return uuid_result(txn_drop_operations());
+
+	require_writable("txn_abort()");
+	id = end_correlation(correlation_id_argument(fcinfo, 0), CALL_ROLLBACK);
+	return uuid_result(&id);
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_txn_wait);
@@ -103,7 +115,7 @@ pg_pulsar_txn_wait(PG_FUNCTION_ARGS)
 	require_preload();
 	PreventCommandDuringRecovery("txn_wait()");
 	require_argument(fcinfo, 0, "id");
-	await_delivery(PG_GETARG_UUID_P(0), timeout_argument(fcinfo, 1));
+	await_delivery(PG_GETARG_UUID_P(0), timeout_argument(fcinfo, 1), ERROR);
 	PG_RETURN_VOID();
 }
 

@@ -13,6 +13,8 @@
 #include "parser/analyze.h"
 #include "postmaster/bgworker.h"
 
+#include "../compat.h"
+
 #if PG_VERSION_NUM < 140016 ||                                                 \
 	(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 150011) ||                   \
 	(PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160007) ||                   \
@@ -22,10 +24,14 @@
 
 #if PG_VERSION_NUM < 150000
 #define is_merge_statement(node) false
+#define shm_mq_sendv_now(handle, parts, n_parts, nowait)                       \
+	shm_mq_sendv(handle, parts, n_parts, nowait)
 #define deduce_parameter_types(statement, text, types, n_types)                \
 	((void) parse_analyze_varparams(statement, text, types, n_types))
 #else
 #define is_merge_statement(node) IsA(node, MergeStmt)
+#define shm_mq_sendv_now(handle, parts, n_parts, nowait)                       \
+	shm_mq_sendv(handle, parts, n_parts, nowait, true)
 #define deduce_parameter_types(statement, text, types, n_types)                \
 	((void) parse_analyze_varparams(statement, text, types, n_types, NULL))
 #endif

@@ -34,6 +34,7 @@
 
 #define RESTART_INTERVAL_S 1
 #define START_RETRY_MS 1000
+#define MAX_DUTIES 4
 
 /* Databases still to visit, and the one being visited. */
 static List *unvisited;
@@ -42,13 +43,18 @@ static Oid visiting;
 /* By relay slot: the worker last started for it. */
 static BackgroundWorkerHandle **workers;
 
-static BackgroundWorker
+/* What other modules have the launcher do. */
+static LauncherDuty duties[MAX_DUTIES];
+static int n_duties;
+
+BackgroundWorker
 describe_worker(const char *type, const char *function)
 {
 	BackgroundWorker worker = {
 		.bgw_flags =
 			BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "pg_pulsar",
 	};
 
@@ -70,9 +76,15 @@ launcher_init(void)
 		RegisterBackgroundWorker(&worker);
 }
 
-/* The caller frees the list. */
-static List *
-list_databases(void)
+void
+launcher_add_duty(LauncherDuty duty)
+{
+	Assert(n_duties < MAX_DUTIES);
+	duties[n_duties++] = duty;
+}
+
+List *
+launcher_list_databases(void)
 {
 	List *databases = NIL;
 	Relation catalog;
@@ -100,6 +112,22 @@ list_databases(void)
 	return databases;
 }
 
+bool
+launcher_can_enter(Oid database)
+{
+	List *databases = launcher_list_databases();
+	bool exists = list_member_oid(databases, database);
+
+	list_free(databases);
+	return exists;
+}
+
+bool
+launcher_is_visiting(void)
+{
+	return unvisited != NIL;
+}
+
 static bool
 worker_is_alive(int slot_number)
 {
@@ -122,7 +150,6 @@ start_relay(int slot_number, Oid database)
 		describe_worker("pg_pulsar relay", "pg_pulsar_relay_main");
 	bool started;
 
-	worker.bgw_restart_time = BGW_NEVER_RESTART;
 	worker.bgw_main_arg = ObjectIdGetDatum(database);
 	worker.bgw_notify_pid = MyProcPid;
 	started = RegisterDynamicBackgroundWorker(&worker, &workers[slot_number]);
@@ -145,7 +172,6 @@ tend_slot(int slot_number)
 	TimestampTz now = GetCurrentTimestamp();
 	bool is_alive = worker_is_alive(slot_number);
 	RelaySlot seen;
-	List *databases;
 	bool exists;
 
 	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
@@ -157,10 +183,7 @@ tend_slot(int slot_number)
 	if (seen.not_before > now)
 		return seen.not_before;
 
-	databases = list_databases();
-	exists = list_member_oid(databases, seen.database);
-	list_free(databases);
-
+	exists = launcher_can_enter(seen.database);
 	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
 	slot->not_before = now + MS_TO_USECS(START_RETRY_MS);
 	if (!exists && slot->database == seen.database && slot->pid == 0)
@@ -186,7 +209,7 @@ continue_visits(void)
 	if (unvisited == NIL && pulsar_shared->visit_all && now >= patience_ends)
 	{
 		pulsar_shared->visit_all = false;
-		unvisited = list_databases();
+		unvisited = launcher_list_databases();
 	}
 	if (unvisited == NIL)
 		return pulsar_shared->visit_all ? patience_ends : DT_NOEND;
@@ -246,6 +269,12 @@ pg_pulsar_launcher_main(Datum unused)
 			TimestampTz slot_wake_at = tend_slot(i);
 
 			wake_at = Min(wake_at, slot_wake_at);
+		}
+		for (int i = 0; i < n_duties; i++)
+		{
+			TimestampTz duty_wake_at = duties[i]();
+
+			wake_at = Min(wake_at, duty_wake_at);
 		}
 		session_sleep_until(wake_at);
 

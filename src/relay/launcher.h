@@ -1,14 +1,34 @@
 /*-------------------------------------------------------------------------
  *
  * launcher.h
- *	  The background workers' entry points.
+ *	  The launcher, and the entry points of its workers.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RELAY_LAUNCHER_H
 #define RELAY_LAUNCHER_H
 
+#include "nodes/pg_list.h"
+#include "postmaster/bgworker.h"
+#include "utils/timestamp.h"
+
 extern void launcher_init(void);
+
+/* One of this library's, that connects to a database and is not restarted. */
+extern BackgroundWorker describe_worker(const char *type, const char *function);
+
+/*
+ * Called each time that the launcher wakes, in TopMemoryContext.  Returns when
+ * it has to be called again at the latest.
+ */
+typedef TimestampTz (*LauncherDuty)(void);
+
+extern void launcher_add_duty(LauncherDuty duty);
+
+/* For duties.  The caller frees the list. */
+extern List *launcher_list_databases(void);
+extern bool launcher_can_enter(Oid database);
+extern bool launcher_is_visiting(void);
 
 extern PGDLLEXPORT void pg_pulsar_launcher_main(Datum unused);
 extern PGDLLEXPORT void pg_pulsar_relay_main(Datum database);

@@ -54,6 +54,8 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_DEAD_LETTERS] = {"dead_letter_store", 9},
 	[TABLE_SCHEMAS] = {"topic_schemas", 4},
 	[TABLE_CONSUMERS] = {"consumer_catalog", 8},
+	[TABLE_CORRELATIONS] = {"correlation_store", 12,
+							"correlation_store_id_idx"},
 };
 
 /* The OIDs are good while these two are equal. */
@@ -128,14 +130,13 @@ tables_try_lock(void)
 	return resolved_at == invalidations;
 }
 
-/* This works halfway through DROP EXTENSION, when tables_exist() does not. */
 bool
-is_journal_table(Oid relid)
+is_extension_table(Oid relid, TableId table)
 {
 	char *name = get_rel_name(relid);
 	Oid extension;
 
-	if (name == NULL || strcmp(name, tables[TABLE_JOURNAL].name) != 0)
+	if (name == NULL || strcmp(name, tables[table].name) != 0)
 		return false;
 	extension = getExtensionOfObject(RelationRelationId, relid);
 	return OidIsValid(extension) &&
@@ -374,4 +375,25 @@ table_delete_by_uuid(TableId table, const pg_uuid_t *uuid)
 	scan_prepare(&scan, table, VIEW_LATEST, RowExclusiveLock);
 	scan_where_uuid(&scan, 0, uuid);
 	(void) scan_delete_rest(&scan, NO_LIMIT);
+}
+
+bool
+table_overwrite_by_uuid(TableId table, const pg_uuid_t *uuid, Datum *values,
+						bool *replace)
+{
+	bool no_nulls[MAX_TABLE_COLUMNS] = {0};
+	Relation relation = table_use(table, RowExclusiveLock);
+	ScanKeyData key;
+	HeapTuple tuple;
+	void *update;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_UUID_EQ, UUIDPGetDatum(uuid));
+	systable_inplace_update_begin(relation, tables[table].primary_key, true,
+								  NULL, 1, &key, &tuple, &update);
+	if (tuple != NULL)
+		systable_inplace_update_finish(
+			update, heap_modify_tuple(tuple, RelationGetDescr(relation), values,
+									  no_nulls, replace));
+	table_close(relation, NoLock);
+	return tuple != NULL;
 }

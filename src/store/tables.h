@@ -36,6 +36,7 @@ typedef enum TableId
 	TABLE_DEAD_LETTERS,
 	TABLE_SCHEMAS,
 	TABLE_CONSUMERS,
+	TABLE_CORRELATIONS,
 	N_TABLES
 } TableId;
 
@@ -45,7 +46,9 @@ extern bool tables_exist(void);
 /* Lock every table for writing, unless that would mean waiting. */
 extern bool tables_try_lock(void);
 
-extern bool is_journal_table(Oid relid);
+/* These work halfway through DROP EXTENSION, when tables_exist() does not. */
+extern bool is_extension_table(Oid relid, TableId table);
+#define is_journal_table(relid) is_extension_table(relid, TABLE_JOURNAL)
 
 /* Locks last until the transaction ends. */
 extern Oid table_lock(TableId table, LOCKMODE mode);
@@ -120,6 +123,13 @@ extern int64 scan_delete_rest(TableScan *scan, int64 limit);
 
 /* For the many tables whose first key column is a UUID in the first column. */
 extern void table_delete_by_uuid(TableId table, const pg_uuid_t *uuid);
+
+/*
+ * Change columns of such a row in place, so that no abort undoes it.  Their
+ * sizes must stay the same.  Returns false if there is no such row.
+ */
+extern bool table_overwrite_by_uuid(TableId table, const pg_uuid_t *uuid,
+									Datum *values, bool *replace);
 
 /* Insert, or overwrite the row that "scan" finds.  Ends the scan. */
 extern void scan_upsert(TableScan *scan, Datum *values, bool *nulls);

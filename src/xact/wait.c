@@ -55,7 +55,7 @@ sleep_until_answered(const pg_uuid_t *id, TimestampTz deadline, Failure *answer)
 }
 
 void
-await_delivery(const pg_uuid_t *id, int64 timeout_us)
+await_delivery(const pg_uuid_t *id, int64 timeout_us, int elevel)
 {
 	Failure answer;
 
@@ -68,7 +68,7 @@ await_delivery(const pg_uuid_t *id, int64 timeout_us)
 		waiter_end();
 	}
 	if (answer.sqlstate != 0)
-		failure_report(ERROR, &answer);
+		failure_report(elevel, &answer);
 }
 
 /* Interrupts are held after a commit, so we look for them ourselves. */

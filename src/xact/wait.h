@@ -10,8 +10,8 @@
 
 #include "utils/uuid.h"
 
-/* Raises an error unless the transaction is delivered in time. */
-extern void await_delivery(const pg_uuid_t *id, int64 timeout_us);
+/* Reports at "elevel" unless the transaction is delivered in time. */
+extern void await_delivery(const pg_uuid_t *id, int64 timeout_us, int elevel);
 
 /* The same for COMMIT, which can only warn. */
 extern void AfterCommit_AwaitDelivery(const pg_uuid_t *id, int64 timeout_us);

@@ -1,0 +1,149 @@
+/*-------------------------------------------------------------------------
+ *
+ * cud.c
+ *	  txn_cud.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/float.h"
+#include "utils/lsyscache.h"
+
+#include "api/arguments.h"
+#include "api/correlation.h"
+#include "compat.h"
+#include "held/caller.h"
+#include "held/query.h"
+#include "held/session.h"
+
+enum
+{
+	ARG_DATASOURCE,
+	ARG_QUERY,
+	ARG_PARAMETERS
+};
+
+static void
+set_for_output(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* In styles that any server reads back unchanged, whatever its own. */
+static const char **
+values_as_text(const Datum *values, const Oid *types, const bool *nulls, int n)
+{
+	const char **texts = palloc0(sizeof(char *) * n);
+	int level = NewGUCNestLevel();
+
+	if (DateStyle != USE_ISO_DATES)
+		set_for_output("datestyle", "ISO");
+	if (IntervalStyle != INTSTYLE_POSTGRES)
+		set_for_output("intervalstyle", "postgres");
+	if (extra_float_digits < 1)
+		set_for_output("extra_float_digits", "1");
+
+	for (int i = 0; i < n; i++)
+	{
+		Oid output;
+		bool is_varlena;
+
+		getTypeOutputInfo(types[i], &output, &is_varlena);
+		if (!nulls[i])
+			texts[i] = OidOutputFunctionCall(output, values[i]);
+	}
+	AtEOXact_GUC(true, level);
+	return texts;
+}
+
+/* Returns how many there are, counting any correlation id. */
+static int
+read_parameters(FunctionCallInfo fcinfo, Statement *statement)
+{
+	Datum *values;
+	bool *nulls;
+	int n;
+
+	if (PG_NARGS() == ARG_PARAMETERS)
+		n = 0;
+	else
+		n = extract_variadic_args(fcinfo, ARG_PARAMETERS, false, &values,
+								  &statement->types, &nulls);
+	if (n <= 0)
+		return 0;
+	statement->values = values_as_text(values, statement->types, nulls, n);
+	return n;
+}
+
+static bool
+is_text(Oid type)
+{
+	return type == UNKNOWNOID || TypeCategory(type) == TYPCATEGORY_STRING;
+}
+
+static const char *
+find_correlation_id(const Statement *statement, int n_given)
+{
+	int n_placeholders = statement->n_parameters;
+
+	if (n_given == n_placeholders)
+		return NULL;
+	if (n_given - 1 != n_placeholders ||
+		!is_text(statement->types[n_given - 1]))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg_plural(
+				 "query has %d placeholder, but the number of parameters is %d",
+				 "query has %d placeholders, but the number of parameters is %d",
+				 n_placeholders, n_placeholders, n_given),
+			 errhint(
+				 "Give one parameter for each placeholder, and after them any correlation id, as text.")));
+	return check_correlation_id(statement->values[n_given - 1]);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_txn_cud);
+Datum
+pg_pulsar_txn_cud(PG_FUNCTION_ARGS)
+{
+	Call call = {0};
+	Statement *statement = &call.statement;
+
+	require_writable("txn_cud()");
+	query_read(text_argument(fcinfo, ARG_QUERY, "query"), &call);
+	call.id =
+		find_correlation_id(statement, read_parameters(fcinfo, statement));
+
+	/* An ending is for the whole id, whichever datasource it names. */
+	if (call_is_ending(&call))
+	{
+		if (call.id == NULL)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_TRANSACTION_NOT_FOUND),
+				 errmsg(
+					 "there is no transaction to end without a correlation id"),
+				 errhint("Pass the id after the query.")));
+		(void) end_correlation(call.id, call.kind);
+		PG_RETURN_INT64(0);
+	}
+
+	/* An anonymous row can only be read back as the type of its place. */
+	for (int i = 0; i < statement->n_parameters; i++)
+		if (statement->types[i] == RECORDOID ||
+			statement->types[i] == RECORDARRAYOID)
+			statement->types[i] = UNKNOWNOID;
+	if (!PG_ARGISNULL(ARG_DATASOURCE))
+		statement->datasource =
+			text_argument(fcinfo, ARG_DATASOURCE, "datasource");
+
+	if (call.id != NULL && held_session_holds(call.id))
+		PG_RETURN_INT64(held_session_execute(statement));
+	PG_RETURN_INT64(held_call(&call).n_rows);
+}

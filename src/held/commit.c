@@ -1,0 +1,122 @@
+/*-------------------------------------------------------------------------
+ *
+ * commit.c
+ *	  Committing a held transaction.
+ *
+ * The id's row gets its outcome within the held transaction itself, so for this
+ * database there is nothing more to do.  With several participants:
+ *
+ * 1. The row is marked, in place, with the remotes that are about to be
+ *prepared, and that mark is flushed and replicated.
+ *
+ * 2. Each remote is prepared.
+ *
+ * 3. The local transaction commits, with its rows, its messages and the
+ *outcome. This is the decision: a row that still says "open" means rollback.
+ *
+ * 4. Once that is as durable, the remotes are told, and the mark is removed. If
+ *    the session cannot do it, the resolver does; see held/resolution.c.
+ *
+ * A remote that is the only participant just commits, so it need not allow
+ *prepared transactions.  But then it decides, and if its answer is lost we
+ *cannot know how.  So the row is first marked as in doubt, lest it pass for
+ *rolled back.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "held/branch.h"
+#include "held/commit.h"
+#include "held/interrupts.h"
+#include "held/participants.h"
+#include "held/sleep.h"
+
+static void
+mark_durably(const Correlation *row)
+{
+	correlation_mark(row);
+	(void) await_durability(XactLastRecEnd,
+							DT_NOEND); /* the lifetime's limit */
+}
+
+static void
+prepare_remotes(Correlation *row, List *remotes)
+{
+	ListCell *cell;
+
+	foreach(cell, remotes)
+		row->unresolved[row->n_unresolved++] =
+			((Remote *) lfirst(cell))->datasource.server;
+	mark_durably(row);
+
+	foreach(cell, remotes)
+	{
+		bool is_prepared = branch_prepare(lfirst(cell), &row->key);
+
+		CHECK_FOR_INTERRUPTS();
+		if (!is_prepared)
+			remote_raise(lfirst(cell));
+	}
+	ForceSyncCommit();
+}
+
+static void
+commit_only_remote(Correlation *row, Remote *remote)
+{
+	Correlation doubt = *row;
+	bool has_committed;
+
+	/* Up to the COMMIT, a failure is known to have rolled everything back. */
+	if (!remote_run(remote, "SELECT"))
+		remote_raise(remote);
+	doubt.state = CORRELATION_IN_DOUBT;
+	if (row->id != NULL)
+		mark_durably(&doubt);
+
+	has_committed =
+		remote_send(remote, "COMMIT") && branch_await(remote, &row->key);
+	cancel_forbid();
+	if (has_committed)
+		return;
+
+	if (remote->pg == NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN),
+			 errmsg("lost the connection to datasource \"%s\" during COMMIT",
+					NameStr(remote->datasource.name)),
+			 errdetail("%s", remote->failure.detail),
+			 errhint("Look there to see whether it has committed.")));
+	if (row->id != NULL)
+		correlation_mark(row);
+	remote_raise(remote);
+}
+
+void
+commit_participants(Correlation *row)
+{
+	Correlation outcome = *row;
+	List *remotes;
+
+	(void) participants_catch_up();
+	participants_check();
+	remotes = participants_remote();
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (list_length(remotes) + participants_include_local() > 1)
+		prepare_remotes(row, remotes);
+	else if (remotes != NIL)
+		commit_only_remote(row, linitial(remotes));
+
+	outcome.state = CORRELATION_COMMITTED;
+	if (row->id != NULL)
+		correlation_end(&outcome);
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
