@@ -72,12 +72,15 @@ commit_only_remote(Correlation *row, Remote *remote)
 	Correlation doubt = *row;
 	bool has_committed;
 
-	/* Up to the COMMIT, a failure is known to have rolled everything back. */
-	if (!remote_run(remote, "SELECT"))
-		remote_raise(remote);
-	doubt.state = CORRELATION_IN_DOUBT;
 	if (row->id != NULL)
+	{
+		/* A connection that died while the id was idle is no cause for doubt.
+		 */
+		if (!remote_run(remote, "SELECT"))
+			remote_raise(remote);
+		doubt.state = CORRELATION_IN_DOUBT;
 		mark_durably(&doubt);
+	}
 
 	has_committed =
 		remote_send(remote, "COMMIT") && branch_await(remote, &row->key);

@@ -63,7 +63,9 @@ finish_branch(const Correlation *row, Oid server)
 		give_up(row, server, "This database is a copy, or has been upgraded.");
 		return true;
 	}
-	if (list_member_oid(unreachable, server))
+
+	/* The setting is how a physical clone is told that it is a copy. */
+	if (!pulsar_enabled || list_member_oid(unreachable, server))
 		return false;
 
 	bookkeeping_begin();
@@ -95,10 +97,6 @@ resolve_database(void)
 	if (tables_exist())
 		keys = correlation_list_unfinished();
 	bookkeeping_commit();
-
-	/* This may be a physical clone, which has to leave the remotes alone. */
-	if (!pulsar_enabled)
-		return keys == NIL;
 
 	/* A session that leaves a branch unresolved asks for another pass. */
 	foreach(cell, keys)

@@ -58,6 +58,14 @@ unresolved_datum(const Correlation *row)
 	return PointerGetDatum(buildoidvector(servers, MAX_DATASOURCES));
 }
 
+static bool
+is_home(const Datum *values)
+{
+	return DatumGetUInt64(values[COLUMN_HOME_SYSTEM]) ==
+			   GetSystemIdentifier() &&
+		   DatumGetObjectId(values[COLUMN_HOME_DATABASE]) == MyDatabaseId;
+}
+
 static void
 read_row(const Datum *values, Correlation *row)
 {
@@ -77,9 +85,7 @@ read_row(const Datum *values, Correlation *row)
 	row->state = DatumGetChar(values[COLUMN_STATE]);
 	row->began_at = DatumGetTimestampTz(values[COLUMN_BEGAN_AT]);
 	row->txn = *DatumGetUUIDP(values[COLUMN_TXN]);
-	row->is_home =
-		DatumGetUInt64(values[COLUMN_HOME_SYSTEM]) == GetSystemIdentifier() &&
-		DatumGetObjectId(values[COLUMN_HOME_DATABASE]) == MyDatabaseId;
+	row->is_home = is_home(values);
 	row->n_unresolved = 0;
 	for (int i = 0; i < Min(servers->dim1, MAX_DATASOURCES); i++)
 		if (OidIsValid(servers->values[i]))
@@ -190,11 +196,11 @@ correlation_table_is_unresolved(Oid relid)
 	while (!found && RelationGetNumberOfAttributes(relation) == N_COLUMNS &&
 		   (tuple = systable_getnext(scan)) != NULL)
 	{
-		bool is_null;
+		Datum values[N_COLUMNS];
+		bool nulls[N_COLUMNS];
 
-		found =
-			is_unresolved(heap_getattr(tuple, COLUMN_UNRESOLVED + 1,
-									   RelationGetDescr(relation), &is_null));
+		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
+		found = is_unresolved(values[COLUMN_UNRESOLVED]) && is_home(values);
 	}
 	systable_endscan(scan);
 	table_close(relation, AccessShareLock);

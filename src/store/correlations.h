@@ -53,7 +53,7 @@ extern bool correlation_by_key(const pg_uuid_t *key, Correlation *row);
 /* The keys of all that have not ended, or are unresolved. */
 extern List *correlation_list_unfinished(void);
 
-/* Whether the relation is this table, and some row of it is unresolved. */
+/* Whether the relation is this table, and the resolver has work in it. */
 extern bool correlation_table_is_unresolved(Oid relid);
 
 /* Before changing a row that no session holds. */
