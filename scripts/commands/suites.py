@@ -14,7 +14,6 @@ from rig.cluster import Cluster
 from rig.installation import staged_installation
 from rig.jars import broker_jars
 from rig.progress import step
-from rig.releases import chosen_release
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def run_e2e(
             command += [f"--numprocesses={jobs}", "--dist=loadgroup"]
         if jobs > 1 and not environment["PULSAR_SERVICE_URL"]:
             with step("Starting the broker that the tests share"):
-                broker = servers.enter_context(Broker(chosen_release().settings))
+                broker = servers.enter_context(Broker())
             environment["PULSAR_SERVICE_URL"] = broker.service_url
             environment["PULSAR_ADMIN_URL"] = broker.admin.url
         status = run_shown([*command, *pytest_arguments], environment)

@@ -26,7 +26,6 @@ from rig.listener import Listener
 from rig.namespace import Namespace
 from rig.ports import LOOPBACK
 from rig.processes import unwind_on_signals
-from rig.releases import chosen_release
 from scheduling import arrange_for_workers
 from topics import Source, Topic
 
@@ -64,7 +63,7 @@ def shared_broker():
     if service_url := os.environ.get("PULSAR_SERVICE_URL"):
         yield ExistingBroker(service_url, os.environ["PULSAR_ADMIN_URL"])
     else:
-        with Broker(chosen_release().settings) as started:
+        with Broker() as started:
             yield started
 
 
@@ -79,7 +78,7 @@ def shared_cluster(installation):
 @pytest.fixture
 def broker(request):
     if mark := request.node.get_closest_marker("private_broker"):
-        with Broker(chosen_release().settings | settings_of(mark)) as private:
+        with Broker(settings_of(mark)) as private:
             yield private
     else:
         yield request.getfixturevalue("shared_broker")

@@ -200,6 +200,16 @@ def upgrade(installation):
         yield installation
 
 
+def start_upgraded(db, successor):
+    successor.start()
+    upgraded = db.within(successor)
+    # Only from version 15 does pg_upgrade keep the OID that tells a database from its copies.
+    if successor.installation.major < 15:
+        assert upgraded.status().state == "paused"
+        upgraded.connect().call("take_over")
+    return upgraded
+
+
 @pytest.mark.private_cluster
 def test_pg_upgrade_goes_on_delivering(
     broker, cluster, db, sql, source, topic, upgrade, new_cluster, unreachable_url
@@ -214,8 +224,7 @@ def test_pg_upgrade_goes_on_delivering(
     successor.upgrade_from(cluster)
     assert topic.texts() == ["0"]
 
-    successor.start()
-    upgraded = db.within(successor)
+    upgraded = start_upgraded(db, successor)
     upgraded.wait_for_delivery()
     sql = upgraded.connect()
     sql.send(topic.name, "4")
@@ -239,7 +248,6 @@ def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, upgrade, new_stand
 
     successor = new_cluster(of=upgrade)
     successor.upgrade_from(standby)
-    successor.start()
-    upgraded = db.within(successor)
+    upgraded = start_upgraded(db, successor)
     upgraded.connect().send(topic.name, "1")
     assert texts(topic.delivered(upgraded)) == numbered(2)

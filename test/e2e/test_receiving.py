@@ -143,7 +143,9 @@ def test_a_large_backlog_is_fetched_as_it_is_consumed(sql, source):
             messages = sql.receive(source.subscription, 2000)
             sql.ack(*messages)
         received += texts(messages)
-        assert source.stats()["msgOutCounter"] < len(received) + total / 2
+        # What the relay has asked for. A broker may send more, and then shows negative permits.
+        (consumer,) = source.stats()["consumers"]
+        assert consumer["msgOutCounter"] + consumer["availablePermits"] < len(received) + total / 2
     assert sorted(received, key=int) == numbered(total)
     source.wait_until_empty()
 
