@@ -8,7 +8,7 @@ from commands.suites import SUITES, packages_for
 
 def main() -> int:
     packages = ["clang-format", "clang-tidy", "shellcheck", *packages_for(SUITES)]
-    print(install_prerequisites(broker=True, python=True, extra=packages))
+    print(install_prerequisites(broker=True, python=True, e2e=True, extra=packages))
     print(python_environment(linters=True))
     return 0
 

@@ -12,7 +12,7 @@ from commands import apt
 from commands.conda import conda_postgres
 from rig.errors import RigError
 from rig.jars import jars_are_cached
-from rig.java import find_java
+from rig.java import can_compile, find_java
 from rig.progress import run_quietly
 from rig.releases import chosen_release
 
@@ -32,7 +32,11 @@ _BUILD_PACKAGES = (
     "libzstd-dev",
     "libsnappy-dev",
     "zlib1g-dev",
+    "libssl-dev",
+    "libpq-dev",
 )
+# Any of these will do, and they exclude each other.
+_CURL_PACKAGES = ("libcurl4-openssl-dev", "libcurl4-gnutls-dev", "libcurl4-nss-dev")
 
 
 def _bindir(pg_config: str) -> Path:
@@ -63,7 +67,7 @@ def _postgres_of_version(major: int) -> Path:
     return debian if (debian / "postgres").exists() else conda_postgres(major)
 
 
-def _missing_for_postgres(bindir: Path) -> list[str]:
+def _missing_for_postgres(bindir: Path, e2e: bool) -> list[str]:
     if bindir.parent.parent != _DEBIAN_POSTGRES:
         return []
     server = f"postgresql-{bindir.parent.name}"
@@ -73,14 +77,19 @@ def _missing_for_postgres(bindir: Path) -> list[str]:
     if not apt.installed_version(headers):
         matching = version in apt.offered_versions(headers)
         missing.append(f"{headers}={version}" if matching else headers)
+    if e2e and not apt.installed_version(f"{server}-mysql-fdw"):
+        missing.append(f"{server}-mysql-fdw")
     return missing
 
 
-def _missing_for_broker() -> list[str]:
+def _missing_for_broker(e2e: bool) -> list[str]:
     missing = []
-    if find_java() is None:
+    java = find_java()
+    # The tests run the Java client from its source.
+    if java is None or (e2e and not can_compile(java)):
+        kind = "jdk" if e2e else "jre"
         oldest = chosen_release().oldest_java
-        runtimes = (f"openjdk-{v}-jre-headless" for v in _JAVA_VERSIONS if v >= oldest)
+        runtimes = (f"openjdk-{v}-{kind}-headless" for v in _JAVA_VERSIONS if v >= oldest)
         runtime = next(filter(apt.offered_versions, runtimes), None)
         if runtime is None:
             raise RigError(f"install Java {oldest} or later for the broker, and set JAVA_HOME")
@@ -91,15 +100,22 @@ def _missing_for_broker() -> list[str]:
 
 
 def install_prerequisites(
-    *, broker: bool, python: bool, extra: Sequence[str] = (), postgres: int | None = None
+    *,
+    broker: bool,
+    python: bool,
+    e2e: bool = False,
+    extra: Sequence[str] = (),
+    postgres: int | None = None,
 ) -> str:
     """Installs whatever is missing, and returns the path of pg_config."""
     bindir = _postgres_of_version(postgres) if postgres else _choose_postgres()
     if apt.is_available():
         missing = [p for p in (*_BUILD_PACKAGES, *extra) if not apt.installed_version(p)]
-        missing += _missing_for_postgres(bindir)
+        if not any(map(apt.installed_version, _CURL_PACKAGES)):
+            missing.append(_CURL_PACKAGES[0])
+        missing += _missing_for_postgres(bindir, e2e)
         if broker:
-            missing += _missing_for_broker()
+            missing += _missing_for_broker(e2e)
         if python and importlib.util.find_spec("ensurepip") is None:
             missing.append("python3-venv")
         if missing:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from commands.environment import python_environment
 from commands.shown import run_shown
 from commands.tally import Tally, tally_junit, tally_pg_regress
+from rig import neighbours
 from rig.broker import Broker
-from rig.building import build, build_directory, make_command
+from rig.building import build, build_directory, is_from_conda, make_command
 from rig.cluster import Cluster
 from rig.installation import staged_installation
 from rig.jars import broker_jars
 from rig.progress import step
+from rig.releases import RELEASES, chosen_release
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ SUITES = {
     "fuzz": Suite("every parser, with libFuzzer", ("clang", "libclang-rt-dev")),
     "regress": Suite("SQL tests, with pg_regress"),
     "isolation": Suite("concurrency specs, with pg_isolation_regress"),
-    "e2e": Suite("end-to-end tests, against a real Pulsar broker"),
+    "e2e": Suite(
+        "end-to-end tests, against a real Pulsar broker", ("openssl", *neighbours.PACKAGES)
+    ),
 }
 
 
@@ -60,6 +64,18 @@ def run_installcheck(pg_config: str, suite: str) -> Tally:
         return tally
 
 
+def _impossible_tests(pg_config: str) -> dict[str, str]:
+    """Those that need something of the chosen servers which they lack, with the reason."""
+    tests = {}
+    if is_from_conda(pg_config):
+        tests["test_correlation.py::test_mariadb_through_mysql_fdw"] = "this build has no mysql_fdw"
+    if chosen_release() is RELEASES["3.0"]:
+        tests["test_staging.py::test_a_commit_after_an_administrator_has_aborted_it"] = (
+            "an administrator of Pulsar 3.0 cannot abort a transaction"
+        )
+    return tests
+
+
 def run_e2e(
     pg_config: str, settings: Mapping[str, str], jobs: int, pytest_arguments: Sequence[str]
 ) -> Tally:
@@ -71,6 +87,9 @@ def run_e2e(
     report = build_directory(pg_config) / "e2e.xml"
     report.unlink(missing_ok=True)
     command = [str(python), "-m", "pytest", f"--junit-xml={report}"]
+    for test, reason in _impossible_tests(pg_config).items():
+        print(f"Leaving out {test}: {reason}", flush=True)
+        command.append(f"--deselect=test/e2e/{test}")
     environment = {**os.environ, **settings, "PG_CONFIG": pg_config}
     with ExitStack() as servers:
         if jobs > 1:

@@ -183,6 +183,7 @@ def main() -> int:
         pg_config = install_prerequisites(
             broker="e2e" in suites,
             python="e2e" in suites,
+            e2e="e2e" in suites,
             extra=packages_for(suites),
             postgres=arguments.pg,
         )

@@ -8,7 +8,9 @@ SLOW_TESTS_BEGIN_WITHIN = 0.6
 
 def shares_a_fixture_with_its_module(item):
     definitions = item._fixtureinfo.name2fixturedefs.values()
-    return any(overrides[-1].scope == "module" for overrides in definitions)
+    return "java" in item.fixturenames or any(
+        overrides[-1].scope == "module" for overrides in definitions
+    )
 
 
 def is_slow(item):
