@@ -25,4 +25,7 @@ SELECT pg_describe_object(classid, objid, 0) AS uncommented
 FROM pg_depend
 WHERE refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pg_pulsar') AND deptype = 'e'
 	AND classid <> 'pg_type'::regclass AND obj_description(objid, classid::regclass::text) IS NULL;
+SELECT attrelid::regclass AS view, attname AS uncommented
+FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+WHERE relnamespace = 'pulsar'::regnamespace AND relkind = 'v' AND col_description(attrelid, attnum) IS NULL;
 

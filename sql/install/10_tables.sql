@@ -152,8 +152,8 @@ COMMENT ON TABLE pulsar.dead_letter_store IS 'internal: messages that have used 
 CREATE TABLE pulsar.consumer_catalog (
 	subscription uuid PRIMARY KEY,
 	owner pulsar.role NOT NULL,
-	handler_schema name NOT NULL,
-	handler_name name NOT NULL,
+	handler text NOT NULL,	-- by qualified name, so that it survives a dump
+	handler_owner pulsar.role NOT NULL,
 	batch_size integer NOT NULL,
 	workers integer NOT NULL,
 	paused boolean NOT NULL,

@@ -7,6 +7,18 @@ COMMENT ON FUNCTION pulsar.list_dead_letters IS 'internal: for pulsar.dead_lette
 CREATE VIEW pulsar.dead_letters AS
 SELECT l.* FROM pulsar.subscription_catalog s, pulsar.list_dead_letters(s.id) l;
 COMMENT ON VIEW pulsar.dead_letters IS 'messages that have used up their subscription''s max_attempts';
+COMMENT ON COLUMN pulsar.dead_letters.subscription IS 'the subscription that gave up on it';
+COMMENT ON COLUMN pulsar.dead_letters.id IS 'for redrive';
+COMMENT ON COLUMN pulsar.dead_letters.topic IS 'the topic that it came from';
+COMMENT ON COLUMN pulsar.dead_letters.key IS 'as received; for its owner only';
+COMMENT ON COLUMN pulsar.dead_letters.payload IS 'as received; for its owner only';
+COMMENT ON COLUMN pulsar.dead_letters.properties IS 'as received; for its owner only';
+COMMENT ON COLUMN pulsar.dead_letters.ordering_key IS 'as received; for its owner only';
+COMMENT ON COLUMN pulsar.dead_letters.publish_time IS 'as received';
+COMMENT ON COLUMN pulsar.dead_letters.event_time IS 'as received';
+COMMENT ON COLUMN pulsar.dead_letters.attempts IS 'how often it was tried';
+COMMENT ON COLUMN pulsar.dead_letters.failed_at IS 'when it became a dead letter';
+COMMENT ON COLUMN pulsar.dead_letters.error IS 'why its last attempt failed; for its owner only';
 GRANT SELECT ON pulsar.dead_letters TO PUBLIC;
 
 CREATE FUNCTION pulsar.redrive(subscription text, id text DEFAULT NULL) RETURNS bigint

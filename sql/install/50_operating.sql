@@ -30,3 +30,8 @@ CREATE FUNCTION pulsar.seek(subscription text, since timestamptz) RETURNS void
 AS 'MODULE_PATHNAME', 'pg_pulsar_seek' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.seek IS 'replays from a publish time once the transaction commits, forgetting earlier acknowledgements';
 
+
+CREATE FUNCTION pulsar.check_server(server text DEFAULT NULL)
+RETURNS TABLE (step text, ok boolean, detail text, hint text)
+AS 'MODULE_PATHNAME', 'pg_pulsar_check_server' LANGUAGE C ROWS 7;
+COMMENT ON FUNCTION pulsar.check_server IS 'tries each step on the way to the broker, and names what to change';

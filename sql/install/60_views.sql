@@ -25,6 +25,15 @@ FROM pg_catalog.pg_foreign_server f
 			 WHERE j.server = s.id) b
 WHERE w.fdwname = 'pulsar' AND r.state IS NOT NULL;
 COMMENT ON VIEW pulsar.status IS 'a row for each server: how delivery is going';
+COMMENT ON COLUMN pulsar.status.server IS 'the foreign server';
+COMMENT ON COLUMN pulsar.status.state IS 'running, connecting, waiting, paused, superseded or disabled';
+COMMENT ON COLUMN pulsar.status.backlog_count IS 'committed transactions that are not yet delivered';
+COMMENT ON COLUMN pulsar.status.backlog_bytes IS 'their size, which pulsar.max_backlog limits';
+COMMENT ON COLUMN pulsar.status.backlog_age IS 'how long ago the oldest of them committed';
+COMMENT ON COLUMN pulsar.status.last_error IS 'what is wrong now; NULL while all is well';
+COMMENT ON COLUMN pulsar.status.deliveries IS 'Pulsar transactions committed since the cluster started';
+COMMENT ON COLUMN pulsar.status.redos IS 'deliveries that met a fault and had to be recovered, since then';
+COMMENT ON COLUMN pulsar.status.suppressed_redeliveries IS 'acknowledged messages that the broker sent again, since then';
 
 CREATE VIEW pulsar.backlog WITH (security_barrier) AS
 SELECT j.id,
@@ -51,6 +60,76 @@ FROM pulsar.journal j
 WHERE pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(f.srvowner, 'USAGE') OR pg_has_role(o.oid, 'USAGE')
 ORDER BY s.name, j.order_number;
 COMMENT ON VIEW pulsar.backlog IS 'a row for each committed transaction that is not yet delivered, in delivery order';
+COMMENT ON COLUMN pulsar.backlog.id IS 'what txn_send returned';
+COMMENT ON COLUMN pulsar.backlog.server IS 'the foreign server';
+COMMENT ON COLUMN pulsar.backlog.state IS 'pending, blocked or in_doubt';
+COMMENT ON COLUMN pulsar.backlog.topics IS 'the topics that it sends to';
+COMMENT ON COLUMN pulsar.backlog.messages IS 'how many it sends; backlog_messages(id) shows them';
+COMMENT ON COLUMN pulsar.backlog.bytes IS 'its size';
+COMMENT ON COLUMN pulsar.backlog.committed_at IS 'when the database committed it';
+COMMENT ON COLUMN pulsar.backlog.error IS 'why it is blocked or in doubt';
+COMMENT ON COLUMN pulsar.backlog.blocked_by IS 'the transaction that it waits behind, if the fault is not its own';
 
-GRANT SELECT ON pulsar.status, pulsar.backlog TO PUBLIC;
+CREATE FUNCTION pulsar.subscription_status(subscription_id uuid) RETURNS TABLE (
+	state text, lag interval, unacknowledged bigint, workers_running integer, last_error text)
+AS 'MODULE_PATHNAME', 'pg_pulsar_subscription_status' LANGUAGE C STRICT ROWS 1;
+COMMENT ON FUNCTION pulsar.subscription_status IS 'internal: what the relay reports of a subscription, for pulsar.subscriptions';
 
+CREATE VIEW pulsar.subscriptions WITH (security_barrier) AS
+SELECT s.name,
+	   v.name::text AS server,
+	   s.topic,
+	   s.type,
+	   s.broker_name,
+	   o.rolname::text AS owner,
+	   r.state,
+	   r.lag,
+	   r.unacknowledged,
+	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND NOT l.redriven) AS dead_letters,
+	   s.max_attempts,
+	   s.retry_delay_ms * interval '1ms' AS retry_delay,
+	   c.handler,
+	   h.rolname::text AS handler_role,
+	   c.batch_size,
+	   c.workers,
+	   CASE WHEN c.workers IS NOT NULL THEN r.workers_running END AS workers_running,
+	   r.last_error
+FROM pulsar.subscription_catalog s
+	JOIN pulsar.servers v ON v.id = s.server
+	LEFT JOIN pulsar.consumer_catalog c ON c.subscription = s.id
+	LEFT JOIN pg_catalog.pg_roles o ON o.oid = s.owner::oid
+	LEFT JOIN pg_catalog.pg_roles h ON h.oid = c.owner::oid,
+	pulsar.subscription_status(s.id) r
+ORDER BY s.name;
+COMMENT ON VIEW pulsar.subscriptions IS 'a row for each subscription: how receiving is going, and its managed consumer';
+COMMENT ON COLUMN pulsar.subscriptions.name IS 'what txn_receive calls it';
+COMMENT ON COLUMN pulsar.subscriptions.server IS 'the foreign server';
+COMMENT ON COLUMN pulsar.subscriptions.topic IS 'the topic that it receives from';
+COMMENT ON COLUMN pulsar.subscriptions.type IS 'key_shared, shared, failover or exclusive';
+COMMENT ON COLUMN pulsar.subscriptions.broker_name IS 'what the broker calls it';
+COMMENT ON COLUMN pulsar.subscriptions.owner IS 'the role that created it; NULL if that is gone';
+COMMENT ON COLUMN pulsar.subscriptions.state IS 'running, connecting, paused, failed or rewound; or else its server''s state';
+COMMENT ON COLUMN pulsar.subscriptions.lag IS 'how long ago the oldest unacknowledged message was published';
+COMMENT ON COLUMN pulsar.subscriptions.unacknowledged IS 'messages fetched and not yet acknowledged; the broker may have more';
+COMMENT ON COLUMN pulsar.subscriptions.dead_letters IS 'messages that have used up their attempts';
+COMMENT ON COLUMN pulsar.subscriptions.max_attempts IS 'after which a message becomes a dead letter';
+COMMENT ON COLUMN pulsar.subscriptions.retry_delay IS 'the first pause after a failed attempt';
+COMMENT ON COLUMN pulsar.subscriptions.handler IS 'what its consumer calls; NULL if it has none';
+COMMENT ON COLUMN pulsar.subscriptions.handler_role IS 'the role that the handler runs as';
+COMMENT ON COLUMN pulsar.subscriptions.batch_size IS 'the most messages in one transaction of the consumer';
+COMMENT ON COLUMN pulsar.subscriptions.workers IS 'how many the consumer should have';
+COMMENT ON COLUMN pulsar.subscriptions.workers_running IS 'how many it has';
+COMMENT ON COLUMN pulsar.subscriptions.last_error IS 'what is wrong now; NULL while all is well';
+
+GRANT SELECT ON pulsar.status, pulsar.backlog, pulsar.subscriptions TO PUBLIC;
+
+
+COMMENT ON COLUMN pulsar.correlations.id IS 'the correlation id';
+COMMENT ON COLUMN pulsar.correlations.owner IS 'the role whose id it is';
+COMMENT ON COLUMN pulsar.correlations.state IS 'open, aborted, in_doubt, committing or rolling_back; unknown on a standby';
+COMMENT ON COLUMN pulsar.correlations.began_at IS 'its first use';
+COMMENT ON COLUMN pulsar.correlations.age IS 'how long ago that was';
+COMMENT ON COLUMN pulsar.correlations.expires_at IS 'when it will be rolled back, while it is open';
+COMMENT ON COLUMN pulsar.correlations.pid IS 'of its held session, while it has one';
+COMMENT ON COLUMN pulsar.correlations.unresolved IS 'the datasources that may still have it prepared';
+COMMENT ON COLUMN pulsar.correlations.key IS 'what its prepared transactions are named after';

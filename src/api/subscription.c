@@ -15,6 +15,7 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
+#include "store/consumer.h"
 #include "store/dead_letters.h"
 #include "xact/call.h"
 #include "xact/callbacks.h"
@@ -217,6 +218,7 @@ pg_pulsar_drop_subscription(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 
+	consumer_def_delete(&def.id);
 	def.name[0] = '\0';
 	def.unsubscribe = unsubscribe;
 	def.must_seek = false;
@@ -248,6 +250,7 @@ pg_pulsar_seek(PG_FUNCTION_ARGS)
 	old_id = def.id;
 	uuid_generate_ordered(&def.id);
 	dead_letters_move(&old_id, &def.id);
+	consumer_def_move(&old_id, &def.id);
 	subscription_delete(&old_id);
 	def.must_seek = true;
 	def.seek_to = PG_GETARG_TIMESTAMPTZ(1);

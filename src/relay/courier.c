@@ -78,6 +78,7 @@ struct Courier
 	TimestampTz check_unfinished_at;
 	int64 deliveries;
 	int64 redos;
+	int64 n_failures;
 };
 
 Courier *
@@ -412,6 +413,8 @@ handle(Courier *courier, const Event *event)
 
 	if (machine->phase != PHASE_BACKING_OFF)
 		return;
+
+	courier->n_failures++;
 	courier->redos += was_delivering;
 	courier->busy_claims = 0;
 	if (event->kind == EVENT_FAILED)
@@ -494,6 +497,12 @@ courier_advance(Courier *courier, bool may_run)
 		handle(courier, &event);
 	}
 	turn_again();
+}
+
+int64
+courier_count_failures(const Courier *courier)
+{
+	return courier->n_failures;
 }
 
 bool

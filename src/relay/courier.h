@@ -29,6 +29,7 @@ extern void courier_advance(Courier *courier, bool may_run);
 extern bool courier_stage(Courier *courier, int session, const Request *request,
 						  Bytes draft, Failure *failure);
 
+extern int64 courier_count_failures(const Courier *courier);
 extern bool courier_is_stopped(const Courier *courier);
 
 /* Whether this database is known to be the one that speaks for the server. */

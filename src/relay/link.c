@@ -308,7 +308,10 @@ log_change(const Link *link, const ServerReport *before)
 	ereport(LOG,
 			(errmsg("pulsar server \"%s\" is %s", NameStr(link->server.name),
 					server_state_name(now->state)),
-			 has_error ? errdetail("%s", now->last_error.message) : 0));
+			 has_error ? errdetail("%s", now->last_error.message) : 0,
+			 has_error && now->last_error.hint[0]
+				 ? errhint("%s", now->last_error.hint)
+				 : 0));
 }
 
 static void

@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include "convert.h"
+#include "relay/links.h"
 #include "relay/pruning.h"
 #include "relay/turn.h"
 #include "settings.h"
@@ -76,6 +77,18 @@ pruning_advance_feed(Subscription *subscription, Feed *feed)
 	}
 }
 
+/* Then a claim may merely have been restored before its subscription. */
+static bool
+restore_may_be_running(void)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+		if (((Link *) lfirst(cell))->server.is_copy)
+			return true;
+	return links == NIL;
+}
+
 void
 pruning_advance_database(void)
 {
@@ -85,8 +98,10 @@ pruning_advance_database(void)
 	if (!turn_is_due(sweep_at) || !turn_begin_xact())
 		return;
 
-	has_more = tables_exist() && (history_prune(ROWS_PER_STEP) ||
-								  inbox_sweep_orphans(ROWS_PER_STEP));
+	has_more =
+		tables_exist() &&
+		(history_prune(ROWS_PER_STEP) ||
+		 (!restore_may_be_running() && inbox_sweep_orphans(ROWS_PER_STEP)));
 	turn_commit_xact();
 	sweep_at = turn_time_plus_ms(
 		has_more ? 0

@@ -22,8 +22,13 @@ typedef enum RequestKind
 	REQUEST_SUBSCRIBE, /* answer once the subscription is open */
 	REQUEST_RECEIVE,
 	REQUEST_NACK,
-	REQUEST_STAGE
+	REQUEST_STAGE,
+	REQUEST_AWAIT,	 /* answer once an empty receive is worth repeating */
+	REQUEST_REPORT,	 /* a SubscriptionReport follows the response's header */
+	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
 } RequestKind;
+
+#define REASON_SIZE 1024
 
 #define DEFAULT_DELAY (-1)
 
@@ -42,6 +47,7 @@ typedef struct Request
 	/* The caller's transaction; see relay/holder.c. */
 	uint64 xact_number;
 	TransactionId xid;
+	bool is_round; /* see xact_begin_round() */
 
 	/* REQUEST_RECEIVE */
 	uint32 call_number;
@@ -52,7 +58,7 @@ typedef struct Request
 	/* REQUEST_NACK */
 	MessageId message;
 	int64 delay_us;
-	char reason[1024];
+	char reason[REASON_SIZE];
 
 	/* REQUEST_STAGE, whose operations are the body; see relay/load.c. */
 	uint64 ticket;
@@ -61,5 +67,18 @@ typedef struct Request
 
 	size_t body_len; /* bytes that follow */
 } Request;
+
+typedef struct SubscriptionReport
+{
+	bool is_ready;
+	bool is_rewound;
+	Failure failure; /* that keeps it from receiving */
+	Failure unreadable;
+	int64 n_open;				/* fetched, and not acknowledged */
+	uint64 oldest_publish_time; /* of those */
+	char reason[REASON_SIZE];	/* for giving back one that is delayed */
+	int n_workers;
+	Failure crew_failure;
+} SubscriptionReport;
 
 #endif /* RELAY_REQUEST_H */

@@ -40,9 +40,11 @@ typedef struct Session
 
 	/* For the request being served. */
 	bool has_asked_for_refresh;
-	uint64 probe_client; /* the number of the client that is probing */
+	uint64 probe_client;   /* the number of the client that is probing */
+	int64 failures_before; /* of the courier; negative until known */
 	bool has_walked;
-	uint64 walked_version;
+
+	uint64 walked_version; /* of the stock, at the last empty receive */
 } Session;
 
 static List *sessions;
@@ -107,6 +109,7 @@ read_request(Session *session)
 			   len - sizeof(Request));
 	session->step = STEP_SERVING;
 	session->has_asked_for_refresh = session->has_walked = false;
+	session->failures_before = -1;
 	return true;
 }
 
@@ -177,21 +180,40 @@ serve_stage(Session *session, Link *link)
 	const Failure *trouble = &link->report.last_error;
 	Failure failure;
 
-	if (link->courier == NULL)
-	{
-		failure_set(
-			&failure, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-			"cannot stage operations for server \"%s\" in the transaction that set it up",
-			NameStr(link->server.name));
-		failure_set_hint(&failure, "Commit that transaction first.");
-		respond(session, &failure);
-	}
-	else if (courier_stage(link->courier, session->number, &session->request,
-						   buffer_bytes(&session->body), &failure))
+	if (courier_stage(link->courier, session->number, &session->request,
+					  buffer_bytes(&session->body), &failure))
 		respond(session, &failure);
 	else if (link->report.state != SERVER_IS_RUNNING &&
 			 trouble->sqlstate != 0 && !trouble->transient)
 		respond(session, trouble);
+}
+
+static void
+serve_recovery(Session *session, const Link *link)
+{
+	int64 n_failures = courier_count_failures(link->courier);
+
+	if (session->failures_before < 0)
+		session->failures_before = n_failures;
+	if (link->report.state == SERVER_IS_RUNNING)
+		respond(session, NULL);
+	else if (link->report.state == SERVER_IS_WAITING ||
+			 n_failures != session->failures_before)
+		respond(session, &link->report.last_error);
+}
+
+static void
+serve_report(Session *session, const Link *link,
+			 const Subscription *subscription)
+{
+	const Failure *failure = link_subscription_failure(link, subscription);
+	SubscriptionReport report = {0};
+
+	if (failure != NULL)
+		report.failure = *failure;
+	subscription_report(subscription, &report);
+	respond(session, NULL);
+	buffer_put(&session->response, &report, sizeof(report));
 }
 
 static void
@@ -283,6 +305,13 @@ serve_for_subscription(Session *session, Link *link)
 		serve_subscribe(session, link, subscription);
 	else if (request->kind == REQUEST_RECEIVE)
 		serve_receive(session, link, subscription);
+	else if (request->kind == REQUEST_REPORT)
+		serve_report(session, link, subscription);
+	else if (request->kind == REQUEST_AWAIT)
+	{
+		if (subscription->stock.version != session->walked_version)
+			respond(session, NULL);
+	}
 	else
 	{
 		reservation_give_back(
@@ -290,6 +319,26 @@ serve_for_subscription(Session *session, Link *link)
 			holder_for_session(xact_of(session), request->xid), request);
 		respond(session, NULL);
 	}
+}
+
+static void
+serve_for_courier(Session *session, Link *link)
+{
+	Failure failure;
+
+	if (link->courier == NULL)
+	{
+		failure_set(
+			&failure, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			"server \"%s\" delivers nothing until the transaction that set it up has committed",
+			NameStr(link->server.name));
+		failure_set_hint(&failure, "Commit first.");
+		respond(session, &failure);
+	}
+	else if (session->request.kind == REQUEST_STAGE)
+		serve_stage(session, link);
+	else
+		serve_recovery(session, link);
 }
 
 static void
@@ -313,8 +362,9 @@ serve(Session *session)
 	}
 	else if (session->request.kind == REQUEST_PROBE)
 		serve_probe(session, link);
-	else if (session->request.kind == REQUEST_STAGE)
-		serve_stage(session, link);
+	else if (session->request.kind == REQUEST_STAGE ||
+			 session->request.kind == REQUEST_RECOVERY)
+		serve_for_courier(session, link);
 	else
 		serve_for_subscription(session, link);
 }

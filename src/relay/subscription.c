@@ -56,6 +56,7 @@ close_feeds(Subscription *subscription)
 void
 subscription_destroy(Subscription *subscription)
 {
+	crew_dismiss(&subscription->crew);
 	stock_clear(&subscription->stock);
 	close_feeds(subscription);
 	if (subscription->client != NULL)
@@ -93,6 +94,7 @@ subscription_redefine(Subscription *subscription, const SubscriptionDef *def)
 		def->max_attempts != subscription->def.max_attempts;
 	subscription->stock.max_attempts = def->max_attempts;
 	subscription->redrive_at = 0;
+	subscription->crew.is_current = false;
 	subscription->def = *def;
 }
 
@@ -226,6 +228,17 @@ seek(Subscription *subscription)
 	subscription_redefine(subscription, &def);
 }
 
+/* An outage is waited out; what needs someone's attention is not. */
+static bool
+crew_may_work(const Subscription *subscription)
+{
+	const Failure *failure = subscription_failure(subscription);
+
+	return !subscription_is_dropped(&subscription->def) &&
+		   subscription->declared_by.number == 0 &&
+		   (failure == NULL ? subscription->was_counted : failure->transient);
+}
+
 bool
 subscription_advance(Subscription *subscription, Client *client)
 {
@@ -236,6 +249,8 @@ subscription_advance(Subscription *subscription, Client *client)
 	count_partitions(subscription);
 	foreach(cell, subscription->feeds)
 		feed_advance(lfirst(cell), client, def, &subscription->stock);
+
+	crew_advance(&subscription->crew, def, crew_may_work(subscription));
 
 	/* Whatever else it is doing, a delivery may be waiting for these. */
 	if (!def->unsubscribe && !def->must_seek)
@@ -286,4 +301,38 @@ subscription_failure(const Subscription *subscription)
 				   subscription->count_failure.sqlstate != 0
 			   ? &subscription->count_failure
 			   : NULL;
+}
+
+void
+subscription_report(const Subscription *subscription,
+					SubscriptionReport *report)
+{
+	const Stock *stock = &subscription->stock;
+	dlist_iter iterator;
+
+	report->is_ready = subscription_is_ready(subscription);
+	report->is_rewound = subscription->rewound.sqlstate != 0;
+	report->n_workers = list_length(subscription->crew.workers);
+	report->crew_failure = subscription->crew.failure;
+	report->unreadable = subscription->unreadable;
+
+	dlist_foreach(iterator, unconstify(dlist_head *, &stock->in_order))
+	{
+		const Entry *entry = dlist_container(Entry, in_stock, iterator.cur);
+
+		report->n_open += entry->n_open;
+		if (entry->n_open > 0 &&
+			(report->oldest_publish_time == 0 ||
+			 entry->id.publish_time < report->oldest_publish_time))
+			report->oldest_publish_time = entry->id.publish_time;
+	}
+
+	/* The one that was given back to wait the longest. */
+	dlist_foreach(iterator, unconstify(dlist_head *, &stock->delayed))
+	{
+		const char *reason = dlist_container(Offer, node, iterator.cur)->reason;
+
+		if (reason != NULL)
+			strlcpy(report->reason, reason, sizeof(report->reason));
+	}
 }

@@ -8,7 +8,9 @@
 #ifndef RELAY_SUBSCRIPTION_H
 #define RELAY_SUBSCRIPTION_H
 
+#include "relay/crew.h"
 #include "relay/feed.h"
+#include "relay/request.h"
 
 typedef struct Subscription
 {
@@ -16,6 +18,7 @@ typedef struct Subscription
 	SubscriptionDef def;
 	SessionXact declared_by; /* if its definition is not committed */
 	Stock stock;
+	Crew crew;
 
 	Client *client; /* once it has begun */
 	List *feeds;	/* by partition */
@@ -59,6 +62,9 @@ extern bool subscription_is_ready(const Subscription *subscription);
 
 /* What keeps it from receiving, or NULL. */
 extern const Failure *subscription_failure(const Subscription *subscription);
+
+extern void subscription_report(const Subscription *subscription,
+								SubscriptionReport *report);
 
 static inline Feed *
 subscription_feed(const Subscription *subscription, int32 partition)

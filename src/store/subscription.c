@@ -251,4 +251,5 @@ subscription_delete(const pg_uuid_t *id)
 	table_delete_by_uuid(TABLE_SUBSCRIPTIONS, id);
 	table_delete_by_uuid(TABLE_FLOORS, id);
 	table_delete_by_uuid(TABLE_DEAD_LETTERS, id);
+	table_delete_by_uuid(TABLE_CONSUMERS, id);
 }

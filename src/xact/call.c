@@ -21,6 +21,7 @@
 
 #define FIRST_PAUSE_MS 10
 #define LONGEST_PAUSE_MS 500
+#define REPORT_TIMEOUT_MS 2000
 
 Request *
 request_create(RequestKind kind, const Server *server,
@@ -36,6 +37,7 @@ request_create(RequestKind kind, const Server *server,
 	request->may_be_uncommitted = xact_will_post(NEWS_CATALOG);
 	request->server = *server;
 	request->xid = GetTopTransactionIdIfAny();
+	request->is_round = xact_is_in_round();
 	if (subscription != NULL)
 		request->subscription = *subscription;
 	if (subscription != NULL || request->may_be_uncommitted)
@@ -62,11 +64,54 @@ raise_timeout(const Server *server, int sqlstate, const char *waiting_for,
 		 : last->sqlstate != 0
 			 ? errdetail("The last error was: %s", last->message)
 			 : 0,
-		 running
-			 ? errhint(
-				   "Check the server's service_url, and that the broker is up.")
-			 : errhint(
-				   "See the server log; max_worker_processes may need raising.")));
+		 errhint(
+			 "%s",
+			 !running
+				 ? "See the server log; max_worker_processes may need raising."
+			 : last->sqlstate != 0 && last->hint[0]
+				 ? last->hint
+				 : "Check the server's service_url, and that the broker is up.")));
+}
+
+bool
+relay_try(const Request *request, TimestampTz deadline, Failure *failure,
+		  Bytes *rest)
+{
+	Bytes response;
+
+	if (!channel_call((Bytes){(const uint8_t *) request,
+							  sizeof(Request) + request->body_len},
+					  deadline, &response))
+		return false;
+	memcpy(failure, response.data, sizeof(Failure));
+	if (rest != NULL)
+		*rest = (Bytes){response.data + sizeof(Failure),
+						response.len - sizeof(Failure)};
+	return true;
+}
+
+bool
+relay_report(const SubscriptionDef *subscription, SubscriptionReport *report)
+{
+	Request *request = palloc0(sizeof(Request));
+	Failure failure;
+	Bytes rest;
+	bool has_report;
+
+	request->kind = REQUEST_REPORT;
+	request->server.id = subscription->server;
+	request->subscription = *subscription;
+	has_report =
+		relay_is_running() &&
+		relay_try(request,
+				  GetCurrentTimestamp() + MS_TO_USECS(REPORT_TIMEOUT_MS),
+				  &failure, &rest) &&
+		failure.sqlstate == 0;
+	memset(report, 0, sizeof(SubscriptionReport));
+	if (has_report)
+		memcpy(report, rest.data, sizeof(SubscriptionReport));
+	pfree(request);
+	return has_report;
 }
 
 Bytes
@@ -81,14 +126,10 @@ relay_call(const Request *request, TimestampTz deadline, int sqlstate,
 		Bytes response;
 		TimestampTz resume_at;
 
-		if (channel_call((Bytes){(const uint8_t *) request,
-								 sizeof(Request) + request->body_len},
-						 deadline, &response))
+		if (relay_try(request, deadline, &failure, &response))
 		{
-			memcpy(&failure, response.data, sizeof(Failure));
 			if (failure.sqlstate == 0)
-				return (Bytes){response.data + sizeof(Failure),
-							   response.len - sizeof(Failure)};
+				return response;
 			if (!failure.transient)
 				failure_report(ERROR, &failure);
 		}

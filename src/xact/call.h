@@ -22,4 +22,12 @@ extern Request *request_create(RequestKind kind, const Server *server,
 extern Bytes relay_call(const Request *request, TimestampTz deadline,
 						int sqlstate, const char *waiting_for);
 
+/* One attempt; false if there is no response.  "rest" may be NULL. */
+extern bool relay_try(const Request *request, TimestampTz deadline,
+					  Failure *failure, Bytes *rest);
+
+/* Returns false, with a report of zeroes, if the relay has none to give. */
+extern bool relay_report(const SubscriptionDef *subscription,
+						 SubscriptionReport *report);
+
 #endif /* XACT_CALL_H */

@@ -45,7 +45,7 @@ typedef struct Duties
 	bool journal_written;
 	bool has_order_number;
 	bool has_reservations;
-	uint64 number;
+	bool is_numbered;
 	uint32 news_at_commit;
 	Oid suspended_database;
 } Duties;
@@ -55,6 +55,8 @@ static Duties duties;
 /* The state of a transaction that has committed, and wants to wait. */
 static TxnState awaited;
 static bool must_repeat_catalog_news;
+
+static bool in_round;
 
 void
 xact_join(void)
@@ -94,8 +96,8 @@ xact_number(void)
 {
 	/* Only this process writes last_ended, so it reads it without the lock. */
 	xact_note_reservation();
-	duties.number = my_session()->last_ended + 1;
-	return duties.number;
+	duties.is_numbered = true;
+	return my_session()->last_ended + 1;
 }
 
 void
@@ -158,18 +160,37 @@ PreCommit_Pulsar(void)
 }
 
 static void
-publish_ending(XactEvent event)
+publish_ending(uint32 committed_receives, TransactionId prepared_xid)
 {
 	SessionSlot *session = my_session();
-	TransactionId xid = event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny()
-													: InvalidTransactionId;
 
 	SpinLockAcquire(&session->mutex);
-	session->last_ended = duties.number;
-	session->committed_receives =
-		event == XACT_EVENT_COMMIT ? txn_state()->n_receives : 0;
-	session->prepared_xid = xid;
+	session->last_ended++;
+	session->committed_receives = committed_receives;
+	session->prepared_xid = prepared_xid;
 	SpinLockRelease(&session->mutex);
+}
+
+void
+xact_begin_round(void)
+{
+	in_round = true;
+}
+
+bool
+xact_is_in_round(void)
+{
+	return in_round;
+}
+
+void
+xact_end_round(void)
+{
+	if (!in_round)
+		return;
+	in_round = false;
+	publish_ending(0, InvalidTransactionId);
+	relay_notify_if_running(NEWS_ENDING);
 }
 
 /* Runs after the commit record, where an error would restart the cluster. */
@@ -188,8 +209,10 @@ AtEOXact_Pulsar(XactEvent event)
 		if (event == XACT_EVENT_COMMIT && txn_state()->await_delivery)
 			awaited = *txn_state();
 	}
-	if (duties.number != 0)
-		publish_ending(event);
+	if (duties.is_numbered && !in_round)
+		publish_ending(event == XACT_EVENT_COMMIT ? txn_state()->n_receives : 0,
+					   event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny()
+												   : InvalidTransactionId);
 
 	must_repeat_catalog_news =
 		event == XACT_EVENT_COMMIT && xact_will_post(NEWS_CATALOG);

@@ -23,6 +23,14 @@ extern void xact_note_reservation(void);
 /* The same, and return the number by which the relay knows it. */
 extern uint64 xact_number(void);
 
+/*
+ * A "round" is several transactions that count as one for reservations.  In it,
+ * only a message that is given back with txn_nack has used up an attempt.
+ */
+extern void xact_begin_round(void);
+extern bool xact_is_in_round(void);
+extern void xact_end_round(void);
+
 /* Keep a database's relay stopped until this transaction ends. */
 extern void xact_suspend_relay(Oid database);
 

@@ -1,6 +1,7 @@
 """Dumps, template copies and pg_upgrade: a copy delivers nothing until it is told to."""
 
 import os
+import re
 
 import pytest
 
@@ -120,6 +121,24 @@ def test_a_displaced_original_stops_receiving_though_it_sends_nothing(
     source.topic.publish(numbered(20))
     assert source.remaining(copy.connect()) == numbered(20)
     assert len(source.stats()["consumers"]) == 1
+
+
+def test_a_relay_that_starts_during_a_restore_prunes_nothing(db, sql, source, new_database):
+    """Until their subscription is restored, claims look like those of a dropped one."""
+    source.topic.publish(["a"])
+    acknowledged = source.take(sql)
+    dump = db.dump()
+    subscriptions = re.search(r"^COPY pulsar.subscription_catalog .*?^\\\.\n", dump, re.M | re.S)[0]
+    copy = new_database()
+    copy.restore(dump.replace(subscriptions, ""))
+    copy.connect().send(source.topic.name, "starts the relay")
+    copy.restart_relay()  # Each sweeps in its first turn.
+    with expect.raises(expect.HANDLER_CLOSED), (sql := copy.connect()).transaction():
+        sql.call("txn_begin")
+    copy.restart_relay()
+    copy.restore(subscriptions)
+    with expect.raises(expect.TRANSACTION_CONFLICT):
+        copy.connect().ack(*acknowledged)
 
 
 def test_the_later_of_two_restores_of_one_dump_takes_over(db, sql, topic, new_database):

@@ -1,0 +1,60 @@
+# Prometheus rules for the metrics of queries.yaml.
+groups:
+  - name: pg_pulsar
+    rules:
+      - alert: PulsarBacklogOld
+        expr: pulsar_server_backlog_age_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Commits have waited over five minutes for delivery
+          runbook: docs/operations.md#the-backlog-grows
+      - alert: PulsarBacklogNearlyFull
+        expr: pulsar_server_backlog_ratio > 0.8
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Sends will fail once the backlog reaches pulsar.max_backlog
+          runbook: docs/operations.md#the-backlog-grows
+      - alert: PulsarBlocked
+        expr: pulsar_backlog_blocked > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A topic refuses committed transactions
+          runbook: docs/operations.md#transactions-are-blocked
+      - alert: PulsarInDoubt
+        expr: pulsar_backlog_in_doubt > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Transactions wait for someone to decide whether they were delivered
+          runbook: docs/operations.md#transactions-are-in-doubt
+      - alert: PulsarSuperseded
+        expr: pulsar_server_superseded > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Another database delivers in the place of this one
+          runbook: docs/operations.md#the-server-is-superseded
+      - alert: PulsarSubscriptionFailed
+        expr: pulsar_subscription_failed > 0 or pulsar_subscription_missing_workers > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A subscription or its consumer cannot run
+          runbook: docs/operations.md#a-subscription-falls-behind
+      - alert: PulsarSubscriptionLagging
+        expr: pulsar_subscription_lag_seconds > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A message has waited over ten minutes
+          runbook: docs/operations.md#a-subscription-falls-behind
+      - alert: PulsarDeadLetters
+        expr: pulsar_subscription_dead_letters > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages have used up their attempts
+          runbook: docs/operations.md#there-are-dead-letters

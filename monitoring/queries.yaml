@@ -1,0 +1,53 @@
+# For postgres_exporter's --extend.query-path. Connect as a member of pg_monitor, to each
+# database that has the extension.
+pulsar_server:
+  query: |
+    SELECT current_database() AS datname, server AS pulsar_server,
+           (state = 'running')::integer AS running,
+           (state = 'superseded')::integer AS superseded,
+           backlog_count, backlog_bytes,
+           backlog_bytes::float8 / pg_size_bytes(current_setting('pulsar.max_backlog')) AS backlog_ratio,
+           coalesce(extract(epoch FROM backlog_age), 0)::float8 AS backlog_age_seconds,
+           deliveries AS deliveries_total, redos AS redos_total,
+           suppressed_redeliveries AS suppressed_redeliveries_total
+    FROM pulsar.status
+  metrics:
+    - datname: {usage: LABEL, description: Database}
+    - pulsar_server: {usage: LABEL, description: Foreign server}
+    - running: {usage: GAUGE, description: Whether the relay is delivering}
+    - superseded: {usage: GAUGE, description: Whether another database has taken over}
+    - backlog_count: {usage: GAUGE, description: Undelivered transactions}
+    - backlog_bytes: {usage: GAUGE, description: Their size}
+    - backlog_ratio: {usage: GAUGE, description: Their share of pulsar.max_backlog}
+    - backlog_age_seconds: {usage: GAUGE, description: Age of the oldest}
+    - deliveries_total: {usage: COUNTER, description: Pulsar transactions committed}
+    - redos_total: {usage: COUNTER, description: Deliveries that had to be recovered}
+    - suppressed_redeliveries_total: {usage: COUNTER, description: Duplicates that the inbox caught}
+
+pulsar_backlog:
+  query: |
+    SELECT current_database() AS datname, server AS pulsar_server,
+           count(*) FILTER (WHERE state = 'blocked') AS blocked,
+           count(*) FILTER (WHERE state = 'in_doubt') AS in_doubt
+    FROM pulsar.backlog GROUP BY server
+  metrics:
+    - datname: {usage: LABEL, description: Database}
+    - pulsar_server: {usage: LABEL, description: Foreign server}
+    - blocked: {usage: GAUGE, description: Transactions that wait for a refusing topic}
+    - in_doubt: {usage: GAUGE, description: Transactions that may or may not have been delivered}
+
+pulsar_subscription:
+  query: |
+    SELECT current_database() AS datname, name AS subscription,
+           (state IN ('failed', 'rewound'))::integer AS failed,
+           coalesce(extract(epoch FROM lag), 0)::float8 AS lag_seconds,
+           dead_letters,
+           CASE state WHEN 'running' THEN coalesce(workers - workers_running, 0) ELSE 0 END AS missing_workers
+    FROM pulsar.subscriptions
+  metrics:
+    - datname: {usage: LABEL, description: Database}
+    - subscription: {usage: LABEL, description: Subscription}
+    - failed: {usage: GAUGE, description: Whether it needs someone's attention}
+    - lag_seconds: {usage: GAUGE, description: Age of the oldest unacknowledged message}
+    - dead_letters: {usage: GAUGE, description: Messages that have used up their attempts}
+    - missing_workers: {usage: GAUGE, description: Workers that its consumer lacks}
