@@ -50,6 +50,14 @@ FROM unnest(ARRAY[$$token 'secret'$$, $$token ''$$, $$token 'Bearer secret'$$, $
 				  $$oauth2_client_id 'id', oauth2_client_secret 'secret'$$]) login;
 SELECT pg_temp.try(format('token %L', repeat('x', 5000)), 'USER MAPPING FOR PUBLIC SERVER pulsar');
 
+-- A partition is allowed with its topic, or by its own name.
+BEGIN;
+ALTER SERVER pulsar OPTIONS (ADD topics 'orders-*, audit, logs-partition-1');
+SELECT topic || ': ' || attempt(format('SELECT send(''m'', %L)', topic))
+FROM unnest(ARRAY['orders-partition-0', 'orders-eu-partition-0', 'audit-partition-0', 'logs-partition-1',
+				  'logs-partition-2']) topic;
+ROLLBACK;
+
 -- "topics" is matched against the full name, and takes effect at once.
 BEGIN;
 ALTER SERVER pulsar OPTIONS (ADD topics 'orders*, shop/*/audit', ADD witness_topic 'orders-witness');

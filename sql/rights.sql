@@ -32,6 +32,7 @@ FROM unnest(ARRAY[$$pulsar.txn_send('t', 'm')$$, $$pulsar.txn_begin()$$,
 				  format('pulsar.backlog_messages(%L)', :'id'), format('pulsar.retry(%L)', :'id'),
 				  format('pulsar.discard(%L)', :'id'),
 				  $$pulsar.pause()$$, $$pulsar.resume()$$, $$pulsar.take_over()$$, $$pulsar.reset()$$,
+				  $$pulsar.set_schema('t', 'string')$$, $$pulsar.redrive('private')$$,
 				  $$* FROM pulsar.journal$$]) WITH ORDINALITY calls(call, i),
 	 unnest(ARRAY['colleague', 'neighbour', 'stranger', 'monitor']) WITH ORDINALITY roles(role, j)
 GROUP BY i, call ORDER BY i;
@@ -44,6 +45,49 @@ SET ROLE regress_neighbour; TABLE visible;
 SET ROLE regress_stranger; TABLE visible;
 SET ROLE regress_monitor; TABLE visible;
 RESET ROLE;
+
+-- A server's owner operates it and sets its schemas, but reads no one's messages.
+BEGIN;
+ALTER SERVER pulsar OWNER TO regress_stranger;
+SELECT substring(call FROM 'pulsar\.(\w+)'), pg_temp.as_role('regress_stranger', call)
+FROM unnest(ARRAY[$$pulsar.pause()$$, $$pulsar.resume()$$, $$pulsar.take_over()$$,
+				  $$pulsar.set_schema('t', 'string')$$, format('pulsar.retry(%L)', :'id'),
+				  format('pulsar.backlog_messages(%L)', :'id'), $$pulsar.txn_receive('private')$$]) call;
+
+-- Nor can an owner name a file, or keep one while changing the address.
+ALTER SERVER pulsar OPTIONS (ADD tls_ca_file '/ca.pem');
+SET ROLE regress_stranger;
+SELECT attempt(format('CREATE USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (%s ''/file'')', option))
+FROM unnest(ARRAY['token_file', 'tls_cert_file', 'tls_key_file', 'oauth2_credentials_file', 'oauth2_ca_file',
+				  'token']) option;
+SELECT attempt($$ALTER SERVER pulsar OPTIONS (SET service_url 'pulsar://other.invalid')$$);
+SELECT attempt($$ALTER SERVER pulsar OPTIONS (DROP tls_ca_file)$$);
+SELECT attempt($$ALTER SERVER pulsar OPTIONS (ADD tls_ca_file '/ca.pem')$$);
+
+-- Those who use the server or monitor it can neither see its login nor change it.
+SET ROLE regress_sender;
+SELECT count(*), count(umoptions) FROM pg_user_mappings;
+SELECT attempt($$ALTER USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (SET token 'mine')$$);
+SET ROLE regress_monitor;
+SELECT count(*), count(umoptions) FROM pg_user_mappings;
+ROLLBACK;
+
+-- Creating a server takes USAGE on the wrapper.
+SET ROLE regress_sender;
+CREATE SERVER mine FOREIGN DATA WRAPPER pulsar OPTIONS (service_url 'pulsar://broker.invalid');
+RESET ROLE;
+
+-- "topics" binds every call that names a topic, and never opens a witness topic.
+BEGIN;
+ALTER SERVER pulsar OPTIONS (ADD topics 'orders*, pg_*', ADD witness_topic 'orders-witness');
+ALTER SERVER pulsar OWNER TO regress_neighbour;
+SELECT topic,
+	   pg_temp.as_role('regress_sender', format('pulsar.txn_send(%L, ''m'')', topic)),
+	   pg_temp.as_role('regress_sender', format('pulsar.create_subscription(''new'', %L, wait => false)', topic)),
+	   pg_temp.as_role('regress_neighbour', format('pulsar.set_schema(%L, ''string'')', topic))
+FROM unnest(ARRAY['orders', 'invoices', 'other/default/orders', 'orders-witness', 'public/default/orders-witness',
+				  'pg_pulsar_witness_1']) topic;
+ROLLBACK;
 
 -- A caller without USAGE can neither read nor drop what a definer sent.
 CREATE FUNCTION audit() RETURNS void SECURITY DEFINER RETURN send('audit');

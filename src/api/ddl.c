@@ -109,7 +109,7 @@ after_server_created(const char *name)
 	 */
 	if (check_function_bodies && !IsBinaryUpgrade &&
 		!server_identity_of(name, &id))
-		server_register(name);
+		server_register(name, NULL);
 }
 
 /* The system caches still show the server as it was before the command. */

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "common/base64.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -19,6 +20,7 @@
 #include "convert.h"
 #include "settings.h"
 #include "store/record.h"
+#include "store/schemas.h"
 #include "xact/transaction.h"
 
 enum
@@ -53,6 +55,18 @@ check_message_size(int64 n_bytes)
 				 "Send a reference to the data instead, or raise the limit.")));
 }
 
+static void
+check_metadata_size(size_t n_bytes)
+{
+	if (n_bytes > MAX_METADATA_SIZE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("keys and properties of %zu bytes exceed the limit of %d",
+					n_bytes, MAX_METADATA_SIZE),
+			 errhint("Put large values in the payload.")));
+}
+
 static Bytes
 encode_bytea(Datum payload)
 {
@@ -78,6 +92,22 @@ encode_jsonb(Datum payload)
 	initStringInfo(&text);
 	(void) JsonbToCString(&text, &jsonb->root, VARSIZE(jsonb));
 	return utf8_from_server(text.data, text.len);
+}
+
+/* That is how a binary key travels, and how it is hashed. */
+static Bytes
+encode_base64(Datum key)
+{
+	Bytes bytes = encode_bytea(key);
+	int room;
+	char *text;
+
+	check_metadata_size(bytes.len);
+	room = pg_b64_enc_len(bytes.len);
+	text = palloc(room);
+	return (Bytes){
+		(const uint8_t *) text,
+		pg_b64_encode((const void *) bytes.data, bytes.len, text, room)};
 }
 
 static Bytes
@@ -162,19 +192,28 @@ check_sizes(const Message *message)
 		metadata +=
 			message->properties[i].name.len + message->properties[i].value.len;
 	check_message_size(metadata + message->payload.len);
+	check_metadata_size(record_size(message) - message->payload.len);
+}
 
-	metadata = record_size(message) - message->payload.len;
-	if (metadata > MAX_METADATA_SIZE)
+static void
+check_topic_takes_text(const Server *server, const char *topic)
+{
+	SchemaType type = schema_binary_type(&server->id, topic);
+
+	if (type != SCHEMA_NONE)
 		ereport(
 			ERROR,
-			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			 errmsg("keys and properties of %zu bytes exceed the limit of %d",
-					metadata, MAX_METADATA_SIZE),
-			 errhint("Put large values in the payload.")));
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("topic \"%s\" takes only bytea payloads",
+					cstring_from_utf8(bytes_from_string(topic))),
+			 errdetail("Its schema is of type \"%s\".", schema_type_name(type)),
+			 errhint(
+				 "Encode the message with that schema, and pass the bytes.")));
 }
 
 static Datum
-send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload)
+send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload,
+			 PayloadEncoder encode_key)
 {
 	const Server *server;
 	char topic[TOPIC_NAME_SIZE];
@@ -185,9 +224,13 @@ send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload)
 		return forward_call(fcinfo, ARG_CORRELATION_ID);
 	server = server_argument(fcinfo, ARG_SERVER);
 	topic_argument(fcinfo, ARG_TOPIC, server, topic);
+	if (encode_payload != encode_bytea && !PG_ARGISNULL(ARG_PAYLOAD))
+		check_topic_takes_text(server, topic);
 
 	message.payload = optional_argument(fcinfo, ARG_PAYLOAD, encode_payload);
-	message.key = optional_argument(fcinfo, ARG_KEY, encode_text);
+	message.key = optional_argument(fcinfo, ARG_KEY, encode_key);
+	message.key_is_base64 =
+		encode_key == encode_base64 && !PG_ARGISNULL(ARG_KEY);
 	message.ordering_key =
 		optional_argument(fcinfo, ARG_ORDERING_KEY, encode_text);
 	message.event_time = time_argument(fcinfo, ARG_EVENT_TIME, "event_time");
@@ -199,33 +242,22 @@ send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload)
 	return uuid_result(txn_add_send(server, topic, &message));
 }
 
-PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_text);
-Datum
-pg_pulsar_txn_send_text(PG_FUNCTION_ARGS)
-{
-	return send_message(fcinfo, encode_text);
-}
+#define DEFINE_SEND(name, encode_payload, encode_key)                          \
+	PG_FUNCTION_INFO_V1(name);                                                 \
+	Datum name(PG_FUNCTION_ARGS)                                               \
+	{                                                                          \
+		return send_message(fcinfo, encode_payload, encode_key);               \
+	}                                                                          \
+	extern int no_such_variable
 
-PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_json);
-Datum
-pg_pulsar_txn_send_json(PG_FUNCTION_ARGS)
-{
-	return send_message(fcinfo, encode_text);
-}
-
-PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_bytea);
-Datum
-pg_pulsar_txn_send_bytea(PG_FUNCTION_ARGS)
-{
-	return send_message(fcinfo, encode_bytea);
-}
-
-PG_FUNCTION_INFO_V1(pg_pulsar_txn_send_jsonb);
-Datum
-pg_pulsar_txn_send_jsonb(PG_FUNCTION_ARGS)
-{
-	return send_message(fcinfo, encode_jsonb);
-}
+DEFINE_SEND(pg_pulsar_txn_send_text, encode_text, encode_text);
+DEFINE_SEND(pg_pulsar_txn_send_json, encode_text, encode_text);
+DEFINE_SEND(pg_pulsar_txn_send_bytea, encode_bytea, encode_text);
+DEFINE_SEND(pg_pulsar_txn_send_jsonb, encode_jsonb, encode_text);
+DEFINE_SEND(pg_pulsar_txn_send_text_by_bytea, encode_text, encode_base64);
+DEFINE_SEND(pg_pulsar_txn_send_json_by_bytea, encode_text, encode_base64);
+DEFINE_SEND(pg_pulsar_txn_send_bytea_by_bytea, encode_bytea, encode_base64);
+DEFINE_SEND(pg_pulsar_txn_send_jsonb_by_bytea, encode_jsonb, encode_base64);
 
 typedef struct Listing
 {

@@ -11,22 +11,25 @@
 #include "storage/lmgr.h"
 
 #include "api/arguments.h"
+#include "api/server.h"
 #include "compat.h"
 #include "convert.h"
 #include "ipc/relays.h"
 #include "store/history.h"
+#include "store/schemas.h"
 #include "xact/callbacks.h"
 #include "xact/state.h"
 
-/* The server that the first argument names, locked, for its owner to change. */
+/* The server that argument "n" names, locked, for its owner to change. */
 static Server *
-server_to_operate(FunctionCallInfo fcinfo, const char *function, LOCKMODE mode)
+server_to_operate(FunctionCallInfo fcinfo, int n, const char *function,
+				  LOCKMODE mode)
 {
 	Server *server = palloc(sizeof(Server));
 	Failure ignored;
 
 	require_writable(function);
-	*server = *server_argument(fcinfo, 0);
+	*server = *server_argument(fcinfo, n);
 	if (!server_ownercheck(server->oid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_SERVER,
 					   NameStr(server->name));
@@ -38,18 +41,17 @@ server_to_operate(FunctionCallInfo fcinfo, const char *function, LOCKMODE mode)
 	return server;
 }
 
-/* This lock mode excludes other operators, but no sender. */
-static Server *
-server_to_update(FunctionCallInfo fcinfo, const char *function)
+Server *
+server_to_update(FunctionCallInfo fcinfo, int n, const char *function)
 {
-	return server_to_operate(fcinfo, function, ShareUpdateExclusiveLock);
+	return server_to_operate(fcinfo, n, function, ShareUpdateExclusiveLock);
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_pause);
 Datum
 pg_pulsar_pause(PG_FUNCTION_ARGS)
 {
-	Server *server = server_to_update(fcinfo, "pause()");
+	Server *server = server_to_update(fcinfo, 0, "pause()");
 
 	server->paused = true;
 	server_write(server);
@@ -60,7 +62,7 @@ PG_FUNCTION_INFO_V1(pg_pulsar_resume);
 Datum
 pg_pulsar_resume(PG_FUNCTION_ARGS)
 {
-	Server *server = server_to_update(fcinfo, "resume()");
+	Server *server = server_to_update(fcinfo, 0, "resume()");
 
 	if (server->is_copy)
 		ereport(
@@ -79,7 +81,7 @@ PG_FUNCTION_INFO_V1(pg_pulsar_take_over);
 Datum
 pg_pulsar_take_over(PG_FUNCTION_ARGS)
 {
-	Server *server = server_to_update(fcinfo, "take_over()");
+	Server *server = server_to_update(fcinfo, 0, "take_over()");
 	int64 now = unix_ms_from_timestamp(GetCurrentTimestamp());
 
 	/* An old dump knows nothing of later epochs, but the clock is past them. */
@@ -137,7 +139,8 @@ PG_FUNCTION_INFO_V1(pg_pulsar_reset);
 Datum
 pg_pulsar_reset(PG_FUNCTION_ARGS)
 {
-	Server *server = server_to_operate(fcinfo, "reset()", AccessExclusiveLock);
+	Server *server =
+		server_to_operate(fcinfo, 0, "reset()", AccessExclusiveLock);
 	const char *name = NameStr(server->name);
 	pg_uuid_t new_id;
 	int64 n_dropped;
@@ -158,9 +161,10 @@ pg_pulsar_reset(PG_FUNCTION_ARGS)
 							   "discarded %lld undelivered transactions",
 							   n_dropped, (long long) n_dropped)));
 
+	uuid_generate_ordered(&new_id);
+	schemas_move(&server->id, &new_id);
 	server_unregister(&server->id);
-	server_register(name);
-	(void) server_identity_of(name, &new_id);
+	server_register(name, &new_id);
 	if (move_subscriptions(&server->id, &new_id) > 0)
 		ereport(
 			NOTICE,

@@ -94,3 +94,23 @@ client_count_partitions(Client *client, const char *topic,
 	call->report = report_partitions;
 	lookup_partitions(call, topic, call_finish);
 }
+
+static void
+report_schema(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	Bytes schema = response
+					   ? PROTO_GET_BYTES(response->get_schema_response, schema)
+					   : (Bytes){0};
+
+	((SchemaCallback) call->callback)(call->arg, reply, schema);
+}
+
+void
+client_get_schema(Client *client, const char *topic, SchemaCallback callback,
+				  void *arg)
+{
+	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
+
+	call->report = report_schema;
+	lookup_schema(call, topic, call_finish);
+}

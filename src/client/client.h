@@ -104,4 +104,10 @@ typedef void (*PartitionsCallback)(void *arg, const Reply *reply,
 extern void client_count_partitions(Client *client, const char *topic,
 									PartitionsCallback callback, void *arg);
 
+/* "schema" is the topic's latest, in the form that a producer presents. */
+typedef void (*SchemaCallback)(void *arg, const Reply *reply, Bytes schema);
+
+extern void client_get_schema(Client *client, const char *topic,
+							  SchemaCallback callback, void *arg);
+
 #endif /* CLIENT_CLIENT_H */

@@ -21,6 +21,7 @@ struct Consumer
 	ConsumerOptions options; /* but for what it points to */
 	Endpoint *endpoint;
 	int64_t permits;
+	bool is_stopped;
 	Assembler assembler;
 	Task sweep;	   /* ages the incomplete chunked messages */
 	Task eviction; /* hands over those that are given up */
@@ -60,6 +61,12 @@ int64_t
 consumer_permits(const Consumer *consumer)
 {
 	return consumer->permits;
+}
+
+void
+consumer_stop(Consumer *consumer)
+{
+	consumer->is_stopped = true;
 }
 
 static int64_t
@@ -308,8 +315,10 @@ on_open(void *owner, const Pb__Command *response)
 static void
 on_frame(void *owner, const Frame *frame, const Reply *reply)
 {
-	if (frame->command->type == PB__TYPE__MESSAGE)
-		receive(owner, frame->command->message, frame->entry);
+	Consumer *consumer = owner;
+
+	if (frame->command->type == PB__TYPE__MESSAGE && !consumer->is_stopped)
+		receive(consumer, frame->command->message, frame->entry);
 }
 
 static void

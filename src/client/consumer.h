@@ -90,6 +90,9 @@ extern void consumer_grant(Consumer *consumer, uint32_t permits);
 /* Granted and not yet used; a batch can take it below zero. */
 extern int64_t consumer_permits(const Consumer *consumer);
 
+/* Ignore whatever else arrives; it comes again once the consumer is closed. */
+extern void consumer_stop(Consumer *consumer);
+
 typedef struct Ack
 {
 	Position position;

@@ -104,6 +104,16 @@ ask_for_partitions(Call *call)
 }
 
 static void
+ask_for_schema(Call *call)
+{
+	Pb__GetSchema question = PB__GET_SCHEMA__INIT;
+
+	question.topic = call->inquiry.topic;
+	question.request_id = call->listener.id;
+	call_request(call, PB__TYPE__GET_SCHEMA, &question.base, conclude);
+}
+
+static void
 on_redirected(Call *call, const Reply *reply, const Pb__Command *response)
 {
 	if (reply->kind == REPLY_OK)
@@ -175,6 +185,12 @@ void
 lookup_partitions(Call *call, const char *topic, CallStep done)
 {
 	inquire(call, topic, ask_for_partitions, done);
+}
+
+void
+lookup_schema(Call *call, const char *topic, CallStep done)
+{
+	inquire(call, topic, ask_for_schema, done);
 }
 
 void

@@ -268,7 +268,7 @@ add_identity_from_file(ByteBuffer *form, const char *path, Mishap *mishap)
 	{
 		char *value = json_member(buffer_bytes(&contents), members[i]);
 
-		if (value != NULL)
+		if (value != NULL && value[0] != '\0')
 			http_form_add(form, members[i], value);
 		else
 			is_good = mishap_set(mishap, TROUBLE_LOGIN_FILE,

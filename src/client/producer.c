@@ -60,9 +60,10 @@ typedef struct InFlight
 
 struct Producer
 {
-	ProducerOptions options; /* but for its strings */
+	ProducerOptions options; /* but for what it points to */
 	Endpoint *endpoint;
-	char *name; /* as the broker confirmed it */
+	char *name;				   /* as the broker confirmed it */
+	ByteBuffer schema_version; /* what the broker calls our schema */
 	uint64_t next_sequence_id;
 	Batch batch;
 	Arena scratch;
@@ -255,6 +256,9 @@ send_parcel(Producer *producer, const Parcel *parcel, const Message *message)
 	metadata.sequence_id = parcel->first_sequence_id;
 	metadata.publish_time = wall_clock_ms();
 	PROTO_DESCRIBE(&metadata, message, &producer->scratch);
+	if (producer->schema_version.len > 0)
+		PROTO_SET_BYTES(&metadata, schema_version,
+						buffer_bytes(&producer->schema_version));
 	if (message->deliver_at != 0)
 		PROTO_SET(&metadata, deliver_at, message->deliver_at);
 	if (parcel->n_messages > 1)
@@ -430,6 +434,9 @@ on_open(void *owner, const Pb__Command *response)
 	const Pb__ProducerSuccess *success = response->producer_success;
 
 	producer->name = wire_strdup(success->name);
+	if (producer->options.schema.len > 0)
+		buffer_put(&producer->schema_version, success->schema_version.data,
+				   success->schema_version.len);
 	producer->next_sequence_id = (uint64_t) success->last_sequence_id + 1;
 	producer->options.on_open(producer->options.arg);
 }
@@ -473,6 +480,8 @@ producer_open(Client *client, const ProducerOptions *options)
 	request.name = (char *) options->name;
 	PROTO_SET(&request, access, options->access);
 	PROTO_SET(&request, txn_enabled, true);
+	if (options->schema.len > 0)
+		PROTO_SET_BYTES(&request, schema, options->schema);
 	endpoint_open(endpoint, PB__TYPE__PRODUCER, &request.base);
 	return producer;
 }
@@ -487,6 +496,7 @@ producer_close(Producer *producer)
 	arena_free(&producer->scratch);
 	buffer_free(&producer->compressed);
 	buffer_free(&producer->in_flight);
+	buffer_free(&producer->schema_version);
 	free(producer->name);
 	free(producer);
 }

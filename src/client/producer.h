@@ -36,6 +36,7 @@ typedef struct ProducerOptions
 	const char *name;
 	ProducerAccess access;
 	Compression compression;
+	Bytes schema; /* see wire/schema.h; empty for none */
 
 	void (*on_open)(void *arg);
 	/* The broker has stored one more entry. */

@@ -17,11 +17,14 @@
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 #include "client/tls.h"
 
 /* The most that one record holds. */
 #define RECORD_SIZE 16384
+
+#define SYSTEM_AUTHORITIES_LIFETIME_NS UINT64_C(60000000000)
 
 struct Tls
 {
@@ -48,56 +51,55 @@ refuse_passphrase(char *buffer, int size, int is_writing, void *arg)
 	return -1;
 }
 
-static X509 *
-next_certificate(BIO *pem)
+static const char *
+load_certificates(SSL_CTX *context, BIO *pem,
+				  bool (*add)(SSL_CTX *context, X509 *certificate))
 {
-	return PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL);
+	const char *problem = "it holds no certificate in PEM form";
+	X509 *certificate;
+
+	while ((certificate =
+				PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL)) != NULL)
+	{
+		bool is_added = add(context, certificate);
+
+		X509_free(certificate);
+		if (!is_added)
+			return take_error_text();
+		problem = NULL;
+	}
+
+	/* The end of the file shows as this error. */
+	return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE
+			   ? problem
+			   : take_error_text();
 }
 
-/* Whether next_certificate() failed only because there are no more. */
 static bool
-reached_end(void)
+add_authority(SSL_CTX *context, X509 *certificate)
 {
-	return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+	return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate);
 }
 
 static const char *
 load_authorities(SSL_CTX *context, BIO *pem)
 {
-	X509 *certificate;
-	int n_added = 0;
-
-	while ((certificate = next_certificate(pem)) != NULL)
-	{
-		n_added +=
-			X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate);
-		X509_free(certificate);
-	}
-	if (!reached_end())
-		return take_error_text();
-	return n_added > 0 ? NULL : "it holds no certificate in PEM form";
+	return load_certificates(context, pem, add_authority);
 }
 
-/* Our own certificate, and then any intermediate ones. */
+/* Our own certificate comes first, and then any intermediate ones. */
+static bool
+add_to_chain(SSL_CTX *context, X509 *certificate)
+{
+	return SSL_CTX_get0_certificate(context) == NULL
+			   ? SSL_CTX_use_certificate(context, certificate)
+			   : SSL_CTX_add1_chain_cert(context, certificate);
+}
+
 static const char *
 load_chain(SSL_CTX *context, BIO *pem)
 {
-	X509 *certificate;
-	int n_added = 0;
-
-	while ((certificate = next_certificate(pem)) != NULL)
-	{
-		bool is_added = n_added++ == 0
-							? SSL_CTX_use_certificate(context, certificate)
-							: SSL_CTX_add1_chain_cert(context, certificate);
-
-		X509_free(certificate);
-		if (!is_added)
-			return take_error_text();
-	}
-	if (!reached_end())
-		return take_error_text();
-	return n_added > 0 ? NULL : "it holds no certificate in PEM form";
+	return load_certificates(context, pem, add_to_chain);
 }
 
 static const char *
@@ -143,6 +145,26 @@ fail_in_library(Mishap *mishap)
 					  take_error_text());
 }
 
+/* Parsing them takes some 50 ms, so connections made together share them. */
+static bool
+use_system_authorities(SSL_CTX *context)
+{
+	static X509_STORE *store;
+	static uint64_t loaded_at;
+
+	if (store == NULL ||
+		uv_hrtime() - loaded_at > SYSTEM_AUTHORITIES_LIFETIME_NS)
+	{
+		X509_STORE_free(store);
+		store = X509_STORE_new();
+		loaded_at = uv_hrtime();
+		if (store == NULL || !X509_STORE_set_default_paths(store))
+			return false;
+	}
+	SSL_CTX_set1_cert_store(context, store);
+	return true;
+}
+
 static bool
 configure(SSL_CTX *context, const Credentials *credentials, Mishap *mishap)
 {
@@ -166,7 +188,7 @@ configure(SSL_CTX *context, const Credentials *credentials, Mishap *mishap)
 	if (credentials->tls_ca_file[0] != '\0')
 		return load_file(context, credentials->tls_ca_file, load_authorities,
 						 mishap);
-	return SSL_CTX_set_default_verify_paths(context) || fail_in_library(mishap);
+	return use_system_authorities(context) || fail_in_library(mishap);
 }
 
 static bool

@@ -15,6 +15,12 @@
 
 #define LONGEST_RETRY_MS 2000
 
+/* Far more than the permits were meant to bring. */
+#define OVERFLOW_BYTES (INT64CONST(96) * 1024 * 1024)
+
+/* Of all feeds' arrivals that are not yet in a stock. */
+static int64 unstocked_bytes;
+
 static void
 on_open(void *arg)
 {
@@ -29,6 +35,15 @@ on_arrival(void *arg, Arrival *arrival)
 {
 	Feed *feed = arg;
 
+	/* One read from the socket can inflate to any size, so this cannot wait. */
+	if (unstocked_bytes + feed->stock->untouched_bytes > OVERFLOW_BYTES &&
+		consumer_permits(feed->consumer) > 0)
+	{
+		consumer_stop(feed->consumer);
+		feed->has_overflowed = true;
+	}
+	unstocked_bytes += arrival->size;
+
 	arrival->next = NULL;
 	*(feed->arrivals ? &feed->last_arrival->next : &feed->arrivals) = arrival;
 	feed->last_arrival = arrival;
@@ -39,8 +54,10 @@ feed_take_arrival(Feed *feed)
 {
 	Arrival *arrival = feed->arrivals;
 
-	if (arrival != NULL)
-		feed->arrivals = arrival->next;
+	if (arrival == NULL)
+		return NULL;
+	feed->arrivals = arrival->next;
+	unstocked_bytes -= arrival->size;
 	return arrival;
 }
 
@@ -73,6 +90,7 @@ feed_close(Feed *feed, Stock *stock)
 
 	feed->consumer = NULL;
 	feed->is_open = feed->has_failed = feed->chore_is_asked = false;
+	feed->has_overflowed = feed->holds_unreadable = false;
 	feed->n_plain_commands = feed->n_riding_commands = 0;
 	feed->open_at = turn_back_off(&feed->retry_delay_ms, LONGEST_RETRY_MS);
 }
@@ -81,7 +99,9 @@ void
 feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
 			 Stock *stock)
 {
-	if (feed->has_failed || (feed->chore_is_done && feed->chore_is_asked))
+	/* A new size limit is a new chance for what exceeded the old one. */
+	if (feed->has_failed || (feed->chore_is_done && feed->chore_is_asked) ||
+		feed->max_size_kb != pulsar_max_message_size_kb)
 		feed_close(feed, stock);
 	else if (feed->is_open && !def->unsubscribe)
 		feed->retry_delay_ms = 0;
@@ -91,6 +111,8 @@ feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
 		!turn_is_due(feed->open_at))
 		return;
 
+	feed->stock = stock;
+	feed->max_size_kb = pulsar_max_message_size_kb;
 	feed->consumer = consumer_open(
 		client, &(ConsumerOptions){
 					.partition = feed->name,
@@ -99,7 +121,7 @@ feed_advance(Feed *feed, Client *client, const SubscriptionDef *def,
 					.type = def->type,
 					.durable = true,
 					.from_earliest = def->from_earliest || feed->is_added_later,
-					.max_size = KB_TO_BYTES(pulsar_max_message_size_kb),
+					.max_size = KB_TO_BYTES(feed->max_size_kb),
 					.on_open = on_open,
 					.on_arrival = on_arrival,
 					.on_failure = on_failure,

@@ -20,6 +20,7 @@ typedef struct Feed
 	bool is_added_later; /* than the subscription began */
 
 	Consumer *consumer;
+	int max_size_kb; /* that it was opened with */
 	bool is_open;
 	bool has_failed; /* and is yet to be closed */
 	Failure failure; /* the last, until it is open again */
@@ -28,6 +29,12 @@ typedef struct Feed
 
 	Arrival *arrivals; /* not yet in the stock */
 	Arrival *last_arrival;
+	const Stock *stock;
+
+	/* See intake.c. */
+	bool has_overflowed; /* and takes nothing more until it is closed */
+	TimestampTz cautious_until;
+	bool holds_unreadable;
 
 	/* A seek or an unsubscribe. */
 	bool chore_is_asked;

@@ -9,7 +9,10 @@
  * Flow control counts messages, and memory is bytes.  So permits are granted
  * by a guess at the messages' size, which rises at once and sinks slowly.  If
  * a run of large messages outwits that, the consumer is closed, which drops
- * what nobody has seen, and starts over with the new guess.
+ * what nobody has seen.  It starts over with one permit at a time, as the small
+ * messages that misled the guess come again too.
+ *
+ * What cannot be read is reported, and stays unacknowledged on the broker.
  *
  *-------------------------------------------------------------------------
  */
@@ -30,7 +33,6 @@
 /* How much is fetched ahead of the receivers. */
 #define PREFETCH_MESSAGES 10000
 #define PREFETCH_BYTES (12 * MB)
-#define OVERSHOOT_BYTES (96 * MB)
 
 /* And how many times that, in search of a key that is free. */
 #define JAMMED_PREFETCH_FACTOR 5
@@ -40,6 +42,7 @@
 
 #define FIRST_SIZE_GUESS (64 * 1024)
 #define SIZE_GUESS_DECAY 0.99
+#define CAUTION_MS 30000
 
 typedef struct Suppression
 {
@@ -70,9 +73,8 @@ suppress_claimed(Entry *entry)
 	return suppression.n_suppressed;
 }
 
-/* It stays unacknowledged, for a later version or another consumer. */
 static void
-report_unreadable(Subscription *subscription, const Feed *feed,
+report_unreadable(Subscription *subscription, Feed *feed,
 				  const Arrival *arrival)
 {
 	failure_set(&subscription->unreadable, ERRCODE_DATA_CORRUPTED,
@@ -80,7 +82,15 @@ report_unreadable(Subscription *subscription, const Feed *feed,
 				" of topic \"%s\" cannot be received: %s",
 				arrival->position.ledger, arrival->position.entry, feed->name,
 				arrival->fault ? arrival->fault : "it is an empty batch");
+	failure_set_detail(
+		&subscription->unreadable,
+		"It stays unacknowledged in the broker's subscription \"%s\".",
+		subscription->def.broker_name);
+	failure_set_hint(
+		&subscription->unreadable,
+		"If it is too large, raise pulsar.max_message_size in postgresql.conf. Otherwise take it with another client.");
 	failure_report(LOG, &subscription->unreadable);
+	feed->holds_unreadable = true;
 }
 
 static void
@@ -137,8 +147,6 @@ take_in(Subscription *subscription, Feed *feed, Arrival *arrival)
 static void
 take_in_arrivals(Subscription *subscription, Feed *feed)
 {
-	Stock *stock = &subscription->stock;
-	int64 untouched_before = stock->untouched_bytes;
 	Arrival *arrival;
 
 	if (!feed->floor_is_known && tables_exist())
@@ -148,10 +156,11 @@ take_in_arrivals(Subscription *subscription, Feed *feed)
 	while ((arrival = feed_take_arrival(feed)) != NULL)
 		take_in(subscription, feed, arrival);
 
-	if (untouched_before > OVERSHOOT_BYTES &&
-		stock->untouched_bytes > untouched_before &&
-		consumer_permits(feed->consumer) > 1)
-		feed_close(feed, stock);
+	if (feed->has_overflowed)
+	{
+		feed_close(feed, &subscription->stock);
+		feed->cautious_until = turn_time + MS_TO_USECS(CAUTION_MS);
+	}
 }
 
 static void
@@ -171,11 +180,12 @@ grant_permits(Subscription *subscription)
 	foreach(cell, subscription->feeds)
 	{
 		Feed *feed = lfirst(cell);
+		int64 wanted = turn_time < feed->cautious_until ? 1 : share;
 
 		if (feed_is_usable(feed) && feed->arrivals == NULL &&
-			consumer_permits(feed->consumer) <= share / 2)
+			consumer_permits(feed->consumer) <= wanted / 2)
 			consumer_grant(feed->consumer,
-						   share - consumer_permits(feed->consumer));
+						   wanted - consumer_permits(feed->consumer));
 	}
 }
 
@@ -190,6 +200,18 @@ recheck_inbox(Subscription *subscription)
 	subscription->must_recheck_inbox = false;
 }
 
+/* A closed feed's messages come again, and are reported again if need be. */
+static void
+withdraw_stale_report(Subscription *subscription)
+{
+	ListCell *cell;
+
+	foreach(cell, subscription->feeds)
+		if (((Feed *) lfirst(cell))->holds_unreadable)
+			return;
+	subscription->unreadable.sqlstate = 0;
+}
+
 void
 intake_advance(Subscription *subscription)
 {
@@ -201,6 +223,7 @@ intake_advance(Subscription *subscription)
 	foreach(cell, subscription->feeds)
 		if (((Feed *) lfirst(cell))->arrivals != NULL && turn_begin_xact())
 			take_in_arrivals(subscription, lfirst(cell));
+	withdraw_stale_report(subscription);
 	if (subscription->must_recheck_inbox && turn_begin_xact())
 		recheck_inbox(subscription);
 

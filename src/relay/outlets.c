@@ -7,17 +7,24 @@
  * minute, as topics can grow; a producer that has been idle for as long is
  * closed, as it would keep its topic from being deleted.
  *
+ * A topic's schema is read anew for each load, and so after the load's rows.  A
+ * producer with another one fails, and is replaced like any that has failed.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "convert.h"
 #include "relay/marker.h"
 #include "relay/outlets.h"
 #include "relay/replies.h"
 #include "relay/turn.h"
+#include "store/schemas.h"
+#include "store/tables.h"
 
 #define TIDY_INTERVAL_MS 60000
 
@@ -29,9 +36,15 @@ struct Outlets
 	Compression compression;
 	HTAB *routes;
 	HTAB *by_partition;
+	bool has_server;
+	pg_uuid_t server;
+	uint64 round; /* counts the tidyings, one of which precedes each load */
 	TimestampTz tidy_at;
+	TimestampTz recount_at;
 	bool has_failures;
 };
+
+static void open_producer(Outlet *outlet, Bytes schema);
 
 static HTAB *
 create_table(MemoryContext memory, Size key_size, Size entry_size)
@@ -59,8 +72,17 @@ outlets_create(Client *client, const char *producer_name,
 	outlets->routes = create_table(memory, TOPIC_NAME_SIZE, sizeof(Route));
 	outlets->by_partition =
 		create_table(memory, PARTITION_NAME_SIZE, sizeof(Outlet));
+	outlets->round = 1;
 	outlets->tidy_at = turn_time_plus_ms(TIDY_INTERVAL_MS);
+	outlets->recount_at = turn_time_plus_ms(turn_recount_interval_ms());
 	return outlets;
+}
+
+void
+outlets_set_server(Outlets *outlets, const pg_uuid_t *server)
+{
+	outlets->has_server = true;
+	outlets->server = *server;
 }
 
 static bool
@@ -87,6 +109,7 @@ forget_routes(Outlets *outlets, bool only_failed)
 		client_cancel(outlets->client, route);
 		free(route->failure);
 		free(route->outlets);
+		buffer_free(&route->schema);
 		(void) hash_search(outlets->routes, route->topic, HASH_REMOVE, NULL);
 	}
 }
@@ -113,6 +136,7 @@ close_outlets(Outlets *outlets, Closing closing)
 		if (outlet->failure != NULL || closing == CLOSE_ALL ||
 			(closing == CLOSE_UNUSED_TOO && !outlet->was_used))
 		{
+			client_cancel(outlets->client, outlet);
 			producer_close(outlet->producer);
 			free(outlet->failure);
 			(void) hash_search(outlets->by_partition, outlet->partition,
@@ -133,6 +157,12 @@ outlets_destroy(Outlets *outlets)
 void
 outlets_tidy(Outlets *outlets)
 {
+	outlets->round++;
+	if (turn_is_due(outlets->recount_at))
+	{
+		forget_routes(outlets, false);
+		outlets->recount_at = turn_time_plus_ms(turn_recount_interval_ms());
+	}
 	if (turn_is_due(outlets->tidy_at))
 	{
 		close_outlets(outlets, CLOSE_UNUSED_TOO);
@@ -158,6 +188,8 @@ on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
 {
 	Route *route = arg;
 
+	if (route->failure != NULL)
+		return;
 	if (reply->kind != REPLY_OK)
 	{
 		route->failure = note_failure(route->owner, reply, route->topic);
@@ -166,6 +198,47 @@ on_partitions_counted(void *arg, const Reply *reply, uint32_t n_partitions)
 	route->is_counted = true;
 	route->n_partitions = n_partitions;
 	route->outlets = wire_alloc0(sizeof(Outlet *) * Max(n_partitions, 1));
+}
+
+static Failure *
+note_passing_failure(Outlets *outlets, const char *text, const char *topic)
+{
+	return note_failure(outlets, &(Reply){REPLY_DISCONNECTED, .text = text},
+						topic);
+}
+
+static uint64
+hash_schema(Bytes schema)
+{
+	return schema.len > 0 ? hash_bytes_extended(schema.data, schema.len, 0) | 1
+						  : 0;
+}
+
+static void
+read_schema(Outlets *outlets, Route *route)
+{
+	TopicSchema schema = schema_read(&outlets->server, route->topic);
+
+	route->schema_read_in = outlets->round;
+	route->schema.len = 0;
+	if (schema.type != SCHEMA_NONE)
+		schema_put(&route->schema, schema.type,
+				   bytes_from_string(utf8_from_cstring(schema.definition)));
+	route->schema_hash = hash_schema(buffer_bytes(&route->schema));
+}
+
+static void
+refresh_schema(Outlets *outlets, Route *route)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	/* Beginning a transaction switches to the turn's memory. */
+	if (turn_begin_xact() && tables_exist())
+		read_schema(outlets, route);
+	else
+		route->failure = note_passing_failure(
+			outlets, "the table of schemas is locked", route->topic);
+	MemoryContextSwitchTo(caller);
 }
 
 Route *
@@ -181,6 +254,9 @@ outlets_route(Outlets *outlets, const char *topic)
 		client_count_partitions(outlets->client, topic, on_partitions_counted,
 								route);
 	}
+	if (outlets->has_server && route->failure == NULL &&
+		route->schema_read_in != outlets->round)
+		refresh_schema(outlets, route);
 	return route;
 }
 
@@ -197,49 +273,107 @@ on_receipt(void *arg, Position position)
 }
 
 static void
+fail_outlet(Outlet *outlet, const Reply *reply)
+{
+	if (outlet->failure != NULL)
+		return;
+	outlet->failure = note_failure(outlet->owner, reply, outlet->partition);
+	if (reply_is_refusal(reply, SERVER_INCOMPATIBLE_SCHEMA))
+		failure_set_hint(
+			outlet->failure,
+			"The server's owner can give the topic a schema that the broker takes, with pulsar.set_schema().");
+}
+
+static void
+on_schema_found(void *arg, const Reply *reply, Bytes schema)
+{
+	Outlet *outlet = arg;
+
+	if (reply->kind != REPLY_OK || schema.len == 0)
+	{
+		outlet->failure = note_passing_failure(
+			outlet->owner, "could not get the topic's schema",
+			outlet->partition);
+		return;
+	}
+	producer_close(outlet->producer);
+	open_producer(outlet, schema);
+}
+
+/*
+ * Recovery opens a producer to learn that its namesake is gone.  The broker
+ * looks at the schema first, so a refusal of that would prove nothing.
+ */
+static void
 on_failure(void *arg, const Reply *reply)
 {
 	Outlet *outlet = arg;
 
-	outlet->failure = note_failure(outlet->owner, reply, outlet->partition);
+	if (!outlet->owner->has_server && outlet->schema_hash == 0 &&
+		reply_is_refusal(reply, SERVER_INCOMPATIBLE_SCHEMA))
+		client_get_schema(outlet->owner->client, outlet->partition,
+						  on_schema_found, outlet);
+	else
+		fail_outlet(outlet, reply);
 }
 
-Outlet *
-outlets_by_name(Outlets *outlets, const char *partition)
+static void
+open_producer(Outlet *outlet, Bytes schema)
 {
-	bool found;
-	Outlet *outlet =
-		hash_search(outlets->by_partition, partition, HASH_ENTER, &found);
+	Outlets *outlets = outlet->owner;
 	ProducerOptions options = {
-		.partition = partition,
+		.partition = outlet->partition,
 		.name = outlets->producer_name,
 		.access = ACCESS_SHARED,
 		.compression = outlets->compression,
+		.schema = schema,
 		.on_open = on_open,
 		.on_receipt = on_receipt,
 		.on_failure = on_failure,
 		.arg = outlet,
 	};
 
+	outlet->schema_hash = hash_schema(schema);
+	outlet->producer = producer_open(outlets->client, &options);
+}
+
+static Outlet *
+find_or_open(Outlets *outlets, const char *partition, Bytes schema)
+{
+	bool found;
+	Outlet *outlet =
+		hash_search(outlets->by_partition, partition, HASH_ENTER, &found);
+
 	if (!found)
 	{
 		memset(&outlet->owner, 0, sizeof(Outlet) - offsetof(Outlet, owner));
 		outlet->owner = outlets;
-		outlet->producer = producer_open(outlets->client, &options);
+		open_producer(outlet, schema);
 	}
 	return outlet;
+}
+
+Outlet *
+outlets_by_name(Outlets *outlets, const char *partition)
+{
+	return find_or_open(outlets, partition, (Bytes){0});
 }
 
 Outlet *
 outlets_partition(Outlets *outlets, Route *route, uint32 index)
 {
 	char partition[PARTITION_NAME_SIZE];
+	Outlet *outlet = route->outlets[index];
 
-	if (route->outlets[index] == NULL)
+	if (outlet == NULL)
 	{
 		partition_name(route->topic, route->n_partitions, index, partition);
-		route->outlets[index] = outlets_by_name(outlets, partition);
+		outlet = route->outlets[index] =
+			find_or_open(outlets, partition, buffer_bytes(&route->schema));
 	}
-	route->outlets[index]->was_used = true;
-	return route->outlets[index];
+	if (outlet->schema_hash != route->schema_hash && outlet->failure == NULL)
+		outlet->failure = note_passing_failure(
+			outlets, "the topic's schema has changed", outlet->partition);
+	outlet->was_used = true;
+	return outlet;
 }

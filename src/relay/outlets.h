@@ -8,6 +8,8 @@
 #ifndef RELAY_OUTLETS_H
 #define RELAY_OUTLETS_H
 
+#include "utils/uuid.h"
+
 #include "client/producer.h"
 #include "errors.h"
 #include "store/options.h"
@@ -21,8 +23,9 @@ typedef struct Outlet
 	Outlets *owner;
 	Producer *producer;
 	bool is_open;
-	Failure *failure; /* or NULL */
-	bool was_used;	  /* since the last tidying */
+	Failure *failure;	/* or NULL */
+	bool was_used;		/* since the last tidying */
+	uint64 schema_hash; /* 0 for no schema */
 
 	/* For the sender. */
 	uint64 load_number;
@@ -36,13 +39,22 @@ typedef struct Route
 	bool is_counted;
 	Failure *failure; /* or NULL */
 	uint32 n_partitions;
-	Outlet **outlets;	/* each NULL until needed */
-	uint64 load_number; /* for the sender */
+	Outlet **outlets; /* each NULL until needed */
+	ByteBuffer schema;
+	uint64 schema_hash;
+	uint64 schema_read_in; /* which round */
+	uint64 load_number;	   /* for the sender */
 } Route;
 
 extern Outlets *outlets_create(Client *client, const char *producer_name,
 							   Compression compression);
 extern void outlets_destroy(Outlets *outlets);
+
+/*
+ * Have sends carry this server's schemas.  Outlets without a server are not for
+ * sending, and open with whatever schema a topic insists on.
+ */
+extern void outlets_set_server(Outlets *outlets, const pg_uuid_t *server);
 
 /* Between loads: forget what has failed or grown old. */
 extern void outlets_tidy(Outlets *outlets);

@@ -81,8 +81,8 @@ failure_connect_step(const Failure *failure)
 	}
 }
 
-static bool
-is_refusal(const Reply *reply, ServerError error)
+bool
+reply_is_refusal(const Reply *reply, ServerError error)
 {
 	return reply->kind == REPLY_REFUSED && reply->error == error;
 }
@@ -134,7 +134,8 @@ failure_from_reply(Failure *failure, const Reply *reply)
 		remedy = remedies[reply->trouble];
 	else if (reply->kind == REPLY_REFUSED)
 		remedy.sqlstate = ERRCODE_FROM_BROKER(reply->error);
-	if (is_refusal(reply, SERVER_AUTHORIZATION_ERROR) && remedy.hint[0] == '\0')
+	if (reply_is_refusal(reply, SERVER_AUTHORIZATION_ERROR) &&
+		remedy.hint[0] == '\0')
 		remedy.hint = GRANT_HINT;
 
 	failure_set(failure, remedy.sqlstate, "%s", text_of(reply));
@@ -153,7 +154,7 @@ failure_from_topic_reply(Failure *failure, const Reply *reply,
 void
 failure_from_coordinator_reply(Failure *failure, const Reply *reply)
 {
-	if (is_refusal(reply, SERVER_NOT_ALLOWED))
+	if (reply_is_refusal(reply, SERVER_NOT_ALLOWED))
 	{
 		failure_set(failure, ERRCODE_NOT_ALLOWED,
 					"the broker does not allow transactions");

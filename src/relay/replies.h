@@ -28,6 +28,8 @@ typedef enum ConnectStep
 /* The step at which one of the Failures below came about. */
 extern ConnectStep failure_connect_step(const Failure *failure);
 
+extern bool reply_is_refusal(const Reply *reply, ServerError error);
+
 /* Whether the broker will say the same until someone changes something. */
 extern bool reply_is_lasting_refusal(const Reply *reply);
 

@@ -28,6 +28,7 @@
 #define FIRST_BACKOFF_MS 100
 #define STATISTICS_DELAY_MS 1000
 #define KEEP_ALIVE_MS 30000
+#define RECOUNT_MS 60000
 
 uv_loop_t *relay_loop;
 RelaySlot *my_relay_slot;
@@ -163,6 +164,12 @@ turn_begin_server_xact(Oid server)
 
 	(void) turn_time_plus_ms(LOCK_RETRY_MS);
 	return false;
+}
+
+int
+turn_recount_interval_ms(void)
+{
+	return Min(RECOUNT_MS, 6 * (int64) pulsar_broker_timeout_ms);
 }
 
 Client *

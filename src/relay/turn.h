@@ -49,6 +49,9 @@ extern void turn_commit_xact(void);
 /* The same, and be sure that the server is as the relay last read it. */
 extern bool turn_begin_server_xact(Oid server);
 
+/* How often to ask whether a topic has gained partitions. */
+extern int turn_recount_interval_ms(void);
+
 extern Client *turn_create_client(const ServerOptions *options);
 
 /* Have the sessions that wait for deliveries looked after. */

@@ -108,12 +108,17 @@ options_allow_topic(const ServerOptions *options, const char *topic)
 {
 	const char *list = options->topics;
 	char pattern[TOPIC_NAME_SIZE];
+	char whole[TOPIC_NAME_SIZE];
 
 	if (list[0] == '\0')
 		return true;
+
+	/* Or "orders-*" would let in the partitions of "orders". */
+	topic_of_partition(topic, whole);
 	while (list != NULL)
 		if (next_pattern(&list, options, pattern) == NULL &&
-			fnmatch(pattern, topic, FNM_NOESCAPE) == 0)
+			(fnmatch(pattern, whole, FNM_NOESCAPE) == 0 ||
+			 strcmp(pattern, topic) == 0))
 			return true;
 	return false;
 }

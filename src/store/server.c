@@ -256,12 +256,15 @@ server_write(const Server *server)
 }
 
 void
-server_register(const char *name)
+server_register(const char *name, const pg_uuid_t *id)
 {
 	Server *server = palloc0(sizeof(Server));
 
 	namestrcpy(&server->name, name);
-	uuid_generate_ordered(&server->id);
+	if (id != NULL)
+		server->id = *id;
+	else
+		uuid_generate_ordered(&server->id);
 	server->epoch = 1;
 	server_write(server);
 	pfree(server);
@@ -274,6 +277,7 @@ server_unregister(const pg_uuid_t *id)
 	table_delete_by_uuid(TABLE_HOMES, id);
 	table_delete_by_uuid(TABLE_BOOKMARKS, id);
 	table_delete_by_uuid(TABLE_HOLDS, id);
+	table_delete_by_uuid(TABLE_SCHEMAS, id);
 	servers_invalidate();
 }
 
@@ -338,7 +342,7 @@ register_on_first_use(Oid oid, const char *name)
 	PreventCommandIfReadOnly("first use of a pulsar server");
 	LockDatabaseObject(servers_table, oid, 0, ExclusiveLock);
 	if (!server_identity_of(name, &id))
-		server_register(name);
+		server_register(name, NULL);
 }
 
 /* Returns NULL if it has to be tried again. */

@@ -47,7 +47,9 @@ extern Oid server_oid_of(const pg_uuid_t *id);
 extern List *server_list_oids(void);
 
 extern bool server_identity_of(const char *name, pg_uuid_t *id);
-extern void server_register(const char *name);
+
+/* A NULL id is made up. */
+extern void server_register(const char *name, const pg_uuid_t *id);
 extern void server_unregister(const pg_uuid_t *id);
 
 /* Store the name, epoch and "paused" of a server, and maybe adopt it. */

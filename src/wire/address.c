@@ -19,6 +19,7 @@
 #define DEFAULT_TLS_PORT 6651
 #define MAX_DNS_NAME_LENGTH 253
 
+#define SPACES " \t\r\n"
 #define DIGITS "0123456789"
 #define WORD_CHARACTERS                                                        \
 	DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -26,6 +27,7 @@
 #define NAMESPACE_CHARACTERS WORD_CHARACTERS "-.=:"
 
 #define PERSISTENT "persistent://"
+#define PARTITION_INFIX "-partition-"
 
 /* Step over a lower-case "scheme" if the text has it, in any letter case. */
 static bool
@@ -62,7 +64,7 @@ parse_ipv6_host(const char **text, char host[HOST_NAME_SIZE])
 static const char *
 parse_named_host(const char **text, char host[HOST_NAME_SIZE])
 {
-	size_t len = strcspn(*text, ":,/");
+	size_t len = strcspn(*text, ":,/" SPACES);
 
 	if (len == 0)
 		return "A host name is missing.";
@@ -78,7 +80,7 @@ parse_named_host(const char **text, char host[HOST_NAME_SIZE])
 static const char *
 parse_port(const char **text, uint16_t *port)
 {
-	size_t len = strcspn(*text, ",/");
+	size_t len = strcspn(*text, ",/" SPACES);
 	uint32_t value = 0;
 
 	if (memchr(*text, ':', len) != NULL)
@@ -114,6 +116,7 @@ parse_service_url(const char *text, ServiceUrl *url)
 {
 	memset(url, 0, sizeof(*url));
 
+	text += strspn(text, SPACES);
 	if (strchr(text, '@') != NULL)
 		return "A service URL must not contain a user name or password.";
 	if (skip_scheme(&text, "http://") || skip_scheme(&text, "https://"))
@@ -122,7 +125,7 @@ parse_service_url(const char *text, ServiceUrl *url)
 	if (!url->tls && !skip_scheme(&text, "pulsar://"))
 		return "A service URL begins with pulsar:// or pulsar+ssl://.";
 
-	for (;; text++)
+	for (;;)
 	{
 		const char *problem;
 
@@ -133,8 +136,13 @@ parse_service_url(const char *text, ServiceUrl *url)
 			return problem;
 		if (*text != ',')
 			break;
+
+		/* People repeat the scheme for each host. */
+		text += 1 + strspn(text + 1, SPACES);
+		(void) skip_scheme(&text, url->tls ? "pulsar+ssl://" : "pulsar://");
 	}
-	if (*text != '\0' && strcmp(text, "/") != 0)
+	text += *text == '/';
+	if (text[strspn(text, SPACES)] != '\0')
 		return "Nothing may follow the hosts of a service URL.";
 	return NULL;
 }
@@ -267,6 +275,21 @@ partition_name(const char *topic, uint32_t n_partitions, uint32_t index,
 	if (n_partitions == 0)
 		snprintf(name, PARTITION_NAME_SIZE, "%s", topic);
 	else
-		snprintf(name, PARTITION_NAME_SIZE, "%s-partition-%" PRIu32, topic,
-				 index);
+		snprintf(name, PARTITION_NAME_SIZE, "%s" PARTITION_INFIX "%" PRIu32,
+				 topic, index);
+}
+
+void
+topic_of_partition(const char *name, char topic[TOPIC_NAME_SIZE])
+{
+	size_t len = strlen(name);
+	size_t infix_len = strlen(PARTITION_INFIX);
+	size_t end = len;
+
+	while (end > 0 && strchr(DIGITS, name[end - 1]) != NULL)
+		end--;
+	if (end < len && end > infix_len &&
+		strncmp(name + end - infix_len, PARTITION_INFIX, infix_len) == 0)
+		len = end - infix_len;
+	snprintf(topic, TOPIC_NAME_SIZE, "%.*s", (int) len, name);
 }

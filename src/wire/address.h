@@ -54,4 +54,7 @@ extern const char *normalize_topic(const char *text,
 extern void partition_name(const char *topic, uint32_t n_partitions,
 						   uint32_t index, char name[PARTITION_NAME_SIZE]);
 
+/* The reverse: the topic that a name is, or is a partition of. */
+extern void topic_of_partition(const char *name, char topic[TOPIC_NAME_SIZE]);
+
 #endif /* WIRE_ADDRESS_H */

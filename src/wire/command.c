@@ -48,6 +48,8 @@ command_heading(const Pb__Command *command)
 					command->lookup_response->route != PB__ROUTE__FOUND);
 		case PB__TYPE__LAST_ID_RESPONSE:
 			return ADDRESSED_TO(command->last_id_response->request_id);
+		case PB__TYPE__GET_SCHEMA_RESPONSE:
+			return RESPONSE(command->get_schema_response);
 		case PB__TYPE__ACK_RESPONSE:
 			return RESPONSE(command->ack_response);
 		case PB__TYPE__GREET_RESPONSE:
@@ -77,6 +79,7 @@ command_response_type(Pb__Type request)
 		case PB__TYPE__PARTITIONS:
 		case PB__TYPE__LOOKUP:
 		case PB__TYPE__LAST_ID:
+		case PB__TYPE__GET_SCHEMA:
 		case PB__TYPE__GREET:
 		case PB__TYPE__NEW_TXN:
 		case PB__TYPE__ADD_PARTITIONS:

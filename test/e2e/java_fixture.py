@@ -5,7 +5,7 @@ import pytest
 from rig.java_client import JavaClient
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def java(shared_broker):
     """The official Java client, connected to the shared broker."""
     with JavaClient(shared_broker.service_url) as client:

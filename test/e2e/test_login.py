@@ -126,6 +126,18 @@ def test_an_unknown_authority_is_refused_until_it_is_trusted(
     assert_round_trip(db, secure_topic)
 
 
+@pytest.fixture
+def system_trusts_the_authority(secure_broker, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure_broker.authority.cert_file))
+
+
+@pytest.mark.private_cluster
+def test_the_systems_authorities_are_the_default(
+    system_trusts_the_authority, secure_broker, new_secure_db
+):
+    new_secure_db({"tls_ca_file": None}, token=secure_broker.token()).wait_for_state("running")
+
+
 def test_the_broker_under_another_name_is_refused(secure_broker, new_secure_db):
     with ExitStack() as held:
         with suppress(OSError):  # The name may stand for this address too.
@@ -266,6 +278,7 @@ def test_a_missing_grant_is_named(secure_broker, new_secure_db, secure_topic):
     secure_broker.admin.grant("pulsar/system", role)
     wait_for_error(db, "pg_pulsar_witness_")
     secure_broker.admin.grant("public/default", role)
+    db.wait_for_state("running")
     assert_round_trip(db, secure_topic)
 
 

@@ -8,8 +8,16 @@ from typing import Any
 
 from rig.waiting import PATIENCE
 
+
+class _FollowToOwner(urllib.request.HTTPRedirectHandler):
+    """Repeats the request at the topic's owner, which urllib would do only for GET."""
+
+    def redirect_request(self, req: Any, *rest: Any) -> urllib.request.Request:
+        return urllib.request.Request(rest[-1], req.data, req.headers, method=req.get_method())
+
+
 # The broker is addressed directly, whatever http_proxy says.
-_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}), _FollowToOwner)
 
 COORDINATOR_TOPIC = "persistent://pulsar/system/transaction_coordinator_assign"
 
@@ -40,8 +48,11 @@ class Admin:
 
     def request(self, method: str, path: str, body: object = None, *, version: int = 2) -> Any:
         """Calls /admin/v<version>/<path>, and returns the decoded answer, if any."""
+        return self._call(method, f"admin/v{version}/{path}", body)
+
+    def _call(self, method: str, path: str, body: object = None) -> Any:
         request = urllib.request.Request(
-            f"{self.url}/admin/v{version}/{path}",
+            f"{self.url}/{path}",
             method=method,
             data=None if body is None else json.dumps(body).encode(),
             headers={"Content-Type": "application/json", **self._login},
@@ -90,6 +101,15 @@ class Admin:
     def partitions(self, topic: str) -> int:
         """Zero for a topic that is not partitioned."""
         return int(self.request("GET", f"{_path(topic)}/partitions")["partitions"])
+
+    def lookup(self, partition: str) -> str:
+        """The service URL of its owner."""
+        return str(self._call("GET", f"lookup/v2/topic/{_path(partition)}")["brokerUrl"])
+
+    def schemas(self, topic: str) -> list[dict[str, Any]]:
+        """Every version, the oldest first."""
+        name = _path(topic).removeprefix("persistent/")
+        return list(self.request("GET", f"schemas/{name}/schemas")["getSchemaResponses"])
 
     def unload(self, topic: str) -> None:
         """Closes the topic's producers and consumers, as a move to another broker does."""

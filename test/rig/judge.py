@@ -119,6 +119,18 @@ class Judge:
                 if (result := results.get(timeout=PATIENCE)) != pulsar.Result.Ok:
                     raise OSError(f"publishing to {topic}: {result}")
 
+    def subscribe(self, topic: str, kind: str = "Shared", **options: Any) -> "closing[Any]":
+        """A consumer of the subscription "judge", from the topic's start."""
+        return closing(
+            self.client.subscribe(
+                topic,
+                "judge",
+                consumer_type=getattr(pulsar.ConsumerType, kind),
+                initial_position=pulsar.InitialPosition.Earliest,
+                **options,
+            )
+        )
+
     def reader(self, partition: str, after: Any = pulsar.MessageId.earliest) -> "closing[Any]":
         return closing(self.client.create_reader(partition, after))
 

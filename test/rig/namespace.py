@@ -21,6 +21,10 @@ class Namespace:
     def forbid_topic_creation(self) -> None:
         self._set_policy("autoTopicCreation", {"allowAutoTopicCreation": False})
 
+    def enforce_schemas(self) -> None:
+        """A topic that has a schema then refuses producers without one."""
+        self._set_policy("schemaValidationEnforced", True)
+
     def retain_nothing(self) -> None:
         """As a broker does by default, keeps only what some subscription has not acknowledged."""
         self._set_policy("retention", {"retentionTimeInMinutes": 0, "retentionSizeInMB": 0})

@@ -43,6 +43,7 @@ record(Outcome *outcome, const Reply *reply)
 	note_callback();
 	outcome->kind = reply->kind;
 	outcome->error = reply->error;
+	outcome->trouble = reply->trouble;
 	snprintf(outcome->text, sizeof(outcome->text), "%s", reply->text);
 }
 

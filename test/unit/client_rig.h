@@ -24,6 +24,7 @@ typedef struct Outcome
 	int count;
 	ReplyKind kind; /* these are of the latest */
 	ServerError error;
+	Trouble trouble;
 	char text[1024];
 } Outcome;
 

@@ -242,6 +242,7 @@ fake_broker_answer(FakeBroker *broker, const Pb__Command *request)
 		case PB__TYPE__PING:
 			fake_broker_send(broker, PB__TYPE__PONG, NULL);
 			break;
+		case PB__TYPE__CHALLENGE_RESPONSE:
 		case PB__TYPE__PONG:
 		case PB__TYPE__FLOW:
 			break;

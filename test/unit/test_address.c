@@ -31,6 +31,10 @@ urls_are_parsed(void **state)
 	assert_null(parse_service_url("pulsar+SSL://[2001:db8::1]", &url));
 	assert_true(url.tls);
 	assert_host(&url.hosts[0], "2001:db8::1", 6651);
+
+	assert_null(parse_service_url(" pulsar://a:1, pulsar://b/\r\n", &url));
+	assert_int_equal(url.n_hosts, 2);
+	assert_host(&url.hosts[1], "b", 6650);
 }
 
 static void
@@ -43,7 +47,9 @@ bad_urls_are_explained(void **state)
 		{"pulsar://user:secret@broker", "password"},
 		{"pulsar://", "missing"},
 		{"pulsar://a,", "missing"},
-		{"pulsar://a b", "only ASCII"},
+		{"pulsar://a%b", "only ASCII"},
+		{"pulsar://a b", "Nothing may follow"},
+		{"pulsar+ssl://a,pulsar://b", "1 to 65535"},
 		{"pulsar://a:", "1 to 65535"},
 		{"pulsar://a:0", "1 to 65535"},
 		{"pulsar://a:65536", "1 to 65535"},
@@ -137,6 +143,26 @@ namespaces_are_checked(void **state)
 	assert_contains(check_namespace("a/b c"), "only ASCII");
 }
 
+static void
+partitions_know_their_topic(void **state)
+{
+	static const char *const cases[][2] = {
+		{"t-partition-0", "t"},
+		{"t-partition-1-partition-22", "t-partition-1"},
+		{"t-partition-", "t-partition-"},
+		{"t-partition-1x", "t-partition-1x"},
+		{"t1", "t1"},
+		{"", ""},
+	};
+	char topic[TOPIC_NAME_SIZE];
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
+	{
+		topic_of_partition(cases[i][0], topic);
+		assert_string_equal(topic, cases[i][1]);
+	}
+}
+
 int
 main(void)
 {
@@ -147,6 +173,7 @@ main(void)
 		cmocka_unit_test(bad_topics_are_explained),
 		cmocka_unit_test(longest_topic_has_room_for_a_partition),
 		cmocka_unit_test(namespaces_are_checked),
+		cmocka_unit_test(partitions_know_their_topic),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

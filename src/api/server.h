@@ -1,0 +1,22 @@
+/*-------------------------------------------------------------------------
+ *
+ * server.h
+ *	  What is for a server's owner to do.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef API_SERVER_H
+#define API_SERVER_H
+
+#include "fmgr.h"
+
+#include "store/server.h"
+
+/*
+ * The server that argument "n" names, for its owner to change.  It is locked
+ * against other such callers, but against no sender.
+ */
+extern Server *server_to_update(FunctionCallInfo fcinfo, int n,
+								const char *function);
+
+#endif /* API_SERVER_H */
