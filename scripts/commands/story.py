@@ -11,6 +11,7 @@ from rig.broker import Broker
 from rig.cluster import Cluster
 from rig.database import Database
 from rig.judge import Judge
+from rig.paths import CHECKOUT
 
 # Customer, order and amount due, as the story should leave them.
 _INVOICES = [("ada", 1, 48), ("cleo", 3, 120), ("dan", 4, 12)]
@@ -38,6 +39,7 @@ class Story:
         self._service_url = service_url
         self._orders = f"orders{suffix}"
         self._invoices = f"invoices{suffix}"
+        self._names = f"names{suffix}"
 
     def close(self) -> None:
         self._session.close()
@@ -49,6 +51,7 @@ class Story:
             self._commit()
             self._roll_back()
             self._consume_transform_produce()
+            self._correlate()
             self._kill_postgres()
             self._kill_broker()
         except (_WrongOutcomeError, TimeoutError, pulsar.PulsarException) as error:
@@ -186,8 +189,37 @@ class Story:
         waiting = [bytes(m.payload).decode() for m in self._session.poll("billing", 10, "1s")]
         self._expect("subscription billing has left", waiting, [])
 
+    def _expect_names(self, names: list[str]) -> None:
+        self._expect_table("names", names)
+        self._expect_topic(self._names, [f"name: {name}" for name in names])
+
+    def _correlate(self) -> None:
+        heading("5. One transaction across many connections")
+        say(
+            "Event-driven code cannot keep a connection from one step to the next. So these"
+            " triggers name their transaction, with the correlation id t1."
+        )
+        triggers = (CHECKOUT / "examples/correlation_setup.sql").read_text()
+        self._run(
+            f"SELECT pulsar.create_subscription('directory', '{self._names}');\n\n"
+            + triggers.replace("txn_send('names'", f"txn_send('{self._names}'")
+        )
+        say("Two events arrive, each on a connection of its own. Nothing shows yet.")
+        self._run("INSERT INTO insert_stream VALUES ('A');")
+        self._run("INSERT INTO insert_stream VALUES ('B');")
+        self._expect_names([])
+        print()
+        say("A third commits both rows and both messages.")
+        self._run("INSERT INTO commit_stream DEFAULT VALUES;")
+        self._expect_names(["A", "B"])
+        print()
+        say("The id is free again. This time it is rolled back, and leaves nothing.")
+        self._run("INSERT INTO insert_stream VALUES ('C');")
+        self._run("INSERT INTO rollback_stream DEFAULT VALUES;")
+        self._expect_names(["A", "B"])
+
     def _kill_postgres(self) -> None:
-        heading("5. kill -9 PostgreSQL")
+        heading("6. kill -9 PostgreSQL")
         say(
             "Cleo orders, and billing commits her invoice. PostgreSQL dies at once, so it may not"
             " know how much of that has reached the broker. Afterwards it finds out."
@@ -206,7 +238,7 @@ class Story:
             print()
             say("The broker is yours, so it is spared. Without --service-url, the demo kills one.")
             return
-        heading("6. kill -9 the broker")
+        heading("7. kill -9 the broker")
         say("The shop stays open: Dan's order commits without a broker, and waits for one.")
         self._own_broker.kill()
         show_action("kill -9 of the broker")

@@ -10,7 +10,7 @@
  *
  * - To know that it is over.  That no prepared transaction has its name proves
  *   nothing: the remote may still be working on a PREPARE whose sender has
- *died.
+ *   died.
  *
  *-------------------------------------------------------------------------
  */

@@ -8,13 +8,13 @@
  *
  * 2. The caller goes to the session that holds the id.  If there is none, the
  *    table may have the answer.  Failing that, it takes an idle worker of its
- *role and database, or starts one.
+ *    role and database, or starts one.
  *
- * 3. It posts the call and waits.  If it is canceled it leaves at once, and the
- *    session undoes the call before it takes the next.
+ * 3. It posts the call and waits.  If it is canceled it leaves at once, and
+ *    the session undoes the call before it takes the next.
  *
  * 4. If the worker exits, the caller starts over.  The table then tells what
- *has become of the id.
+ *    has become of the id.
  *
  *-------------------------------------------------------------------------
  */
@@ -39,7 +39,7 @@
 /* For what has no way to wake us. */
 #define POLL_MS 10
 
-/* Long enough for an idle worker to exit, or a brief call to finish. */
+/* How long to try for a worker when none is about to become free. */
 #define WORKER_PATIENCE_MS 1000
 
 #define MAX_ATTEMPTS 3
@@ -116,7 +116,8 @@ start_worker(HeldSlot *slot)
 static void
 reserve_worker(const Call *call, Line *line)
 {
-	TimestampTz deadline = time_after_ms(WORKER_PATIENCE_MS);
+	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
+	TimestampTz patience_ends = time_after_ms(WORKER_PATIENCE_MS);
 	bool begins_id = call->id != NULL && !call_is_ending(call);
 
 	do
@@ -140,9 +141,10 @@ reserve_worker(const Call *call, Line *line)
 			return;
 
 		line_close(line);
-		held_slots_retire_one();
+		if (held_slots_make_room())
+			patience_ends = time_after_ms(WORKER_PATIENCE_MS);
 		held_sleep(WAIT_FOR_SESSION, time_after_ms(POLL_MS));
-	} while (GetCurrentTimestamp() < deadline);
+	} while (GetCurrentTimestamp() < Min(deadline, patience_ends));
 
 	ereport(
 		ERROR,

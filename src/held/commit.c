@@ -3,24 +3,25 @@
  * commit.c
  *	  Committing a held transaction.
  *
- * The id's row gets its outcome within the held transaction itself, so for this
- * database there is nothing more to do.  With several participants:
+ * The id's row gets its outcome within the held transaction itself, so for
+ * this database there is nothing more to do.  With several participants:
  *
  * 1. The row is marked, in place, with the remotes that are about to be
- *prepared, and that mark is flushed and replicated.
+ *    prepared, and that mark is flushed and replicated.
  *
  * 2. Each remote is prepared.
  *
  * 3. The local transaction commits, with its rows, its messages and the
- *outcome. This is the decision: a row that still says "open" means rollback.
+ *    outcome.  This is the decision: a row that still says "open" means
+ *    rollback.
  *
- * 4. Once that is as durable, the remotes are told, and the mark is removed. If
- *    the session cannot do it, the resolver does; see held/resolution.c.
+ * 4. Once that is as durable, the remotes are told, and the mark is removed.
+ *    If the session cannot do it, the resolver does; see held/resolution.c.
  *
  * A remote that is the only participant just commits, so it need not allow
- *prepared transactions.  But then it decides, and if its answer is lost we
- *cannot know how.  So the row is first marked as in doubt, lest it pass for
- *rolled back.
+ * prepared transactions.  But then it decides, and if its answer is lost we
+ * cannot know how.  So the row is first marked as in doubt, lest it pass for
+ * rolled back.
  *
  *-------------------------------------------------------------------------
  */

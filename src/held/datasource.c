@@ -4,8 +4,8 @@
  *	  How a role reaches a remote datasource.
  *
  * The rules are postgres_fdw's.  Above all, only a superuser may connect
- *without a password: anyone else would be borrowing the identity of the
- *operating system user that runs this server.
+ * without a password: anyone else would be borrowing the identity of the
+ * operating system user that runs this server.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,13 +3,13 @@
  * deadlock.c
  *	  Deadlocks between a held session and its caller.
  *
- * A caller waits on its latch, which PostgreSQL's detector knows nothing of. So
- * the caller follows the waits itself.  They are of three kinds: for a lock,
- *for a held session, and a held session's for a datasource that is in this
- *cluster.
+ * A caller waits on its latch, which PostgreSQL's detector knows nothing of.
+ * So the caller follows the waits itself.  They are of three kinds: for a
+ * lock, for a held session, and a held session's for a datasource that is in
+ * this cluster.
  *
  * Unlike the detector's, this search is not atomic.  But it can only end at a
- *lock of ours, and we release none while we wait.
+ * lock of ours, and we release none while we wait.
  *
  *-------------------------------------------------------------------------
  */

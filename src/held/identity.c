@@ -6,15 +6,15 @@
  * A worker that runs users' SQL must offer that SQL no right which the role
  * lacked where it asked for the work.
  *
- * 1. The role is the worker's authenticated user, session user and current user
- *    alike, so there is no other identity to go back to.  It need not be able
- *    to log in: SET ROLE and SECURITY DEFINER lead to roles that cannot.
+ * 1. The role is the worker's authenticated user, session user and current
+ *    user alike, so there is no other identity to go back to.  It need not be
+ *    able to log in: SET ROLE and SECURITY DEFINER lead to roles that cannot.
  *
  * 2. Nor may the worker move on to a role that this one is a member of, since
- *    a SECURITY DEFINER function could not have.  Each transaction is therefore
- *    marked as such a function's body is, which makes PostgreSQL refuse every
- *    change of "role" and "session_authorization".  The mark stays until the
- *    commit record is written, so it covers deferred triggers.
+ *    a SECURITY DEFINER function could not have.  Each transaction is
+ *    therefore marked as such a function's body is, which makes PostgreSQL
+ *    refuse every change of "role" and "session_authorization".  The mark
+ *    stays until the commit record is written, so it covers deferred triggers.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,10 +4,11 @@
  *	  When a held session may be canceled, and the end of its lifetime.
  *
  * An error outside a call's subtransaction costs the whole id, so a cancel
- *counts only while there is something to cancel.
+ * counts only while there is something to cancel.
  *
- * The end of the lifetime is a cancel as well.  But users' code can catch that,
- *so a session that still has its transaction a moment later is terminated.
+ * The end of the lifetime is a cancel as well.  But users' code can catch
+ * that, so a session that still has its transaction a moment later is
+ * terminated.
  *
  *-------------------------------------------------------------------------
  */

@@ -7,9 +7,9 @@
  * So a call maps no memory, and finds nothing left of one that was broken off.
  *
  * The caller posts the call and sends the request.  The session replies with
- *any notices, errors and rows, leaves its answer in the slot, and marks the
- *call as finished.  A caller that leaves before that detaches, so that the
- *session never waits for it.
+ * any notices, errors and rows, leaves its answer in the slot, and marks the
+ * call as finished.  A caller that leaves before that detaches, so that the
+ * session never waits for it.
  *
  *-------------------------------------------------------------------------
  */

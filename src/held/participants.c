@@ -4,16 +4,16 @@
  *	  The databases that take part in a held transaction.
  *
  * A database joins with its first statement, and leaves again if that is
- *undone. The local one also takes part by sending or acknowledging.
+ * undone.  The local one also takes part by sending or acknowledging.
  *
  * A remote has a savepoint for each level of the local transaction.  The
- *callback for the end of a subtransaction, which must not fail, only notes what
- *is due; the remote hears of it along with the next savepoint, or when a call
- *has failed.
+ * callback for the end of a subtransaction, which must not fail, only notes
+ * what is due; the remote hears of it along with the next savepoint, or when a
+ * call has failed.
  *
  * A connection outlasts its transaction, to be used for the next.  One that
- *turns out to be dead is replaced only before a BEGIN.  After it, the loss is
- *final.
+ * turns out to be dead is replaced only before a BEGIN.  After it, the loss is
+ * final.
  *
  *-------------------------------------------------------------------------
  */
@@ -161,6 +161,8 @@ begin_on_kept_connection(Participant *member, const pg_uuid_t *key)
 	/* An interrupt can have left it half open, and so unchecked. */
 	if (!remote->is_ready)
 		return false;
+
+	/* Collect the result of its DISCARD ALL. */
 	if (!member->is_used && !remote_await(remote, remote_deadline()))
 		return false;
 	roll_back(remote);
@@ -177,7 +179,8 @@ join(Participant *member, const pg_uuid_t *key)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("a correlation id cannot use more than %d datasources",
-						MAX_DATASOURCES)));
+						MAX_DATASOURCES),
+				 errhint("Divide the work among several ids.")));
 
 	refresh_options(remote);
 	has_begun = begin_on_kept_connection(member, key) ||

@@ -5,7 +5,7 @@
  *
  * PostgreSQL's own lexer finds the placeholders, so literals and comments hide
  * none, and its parser says what kind of statement it is.  To the lexer a "?"
- *is an operator, or part of one, as in "a=?" and "?||?".
+ * is an operator, or part of one, as in "a=?" and "?||?".
  *
  *-------------------------------------------------------------------------
  */

@@ -5,7 +5,7 @@
  *
  * The verdict is always read from the table, even by the session that has just
  * committed.  Repeating any step is harmless, and none waits for a remote
- *inside a transaction.
+ * inside a transaction.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,9 +4,9 @@
  *	  The background worker that finishes prepared branches.
  *
  * It makes one pass over one database and exits.  If anything is left, the
- *launcher starts it again later; see held/resolver_schedule.c.  It runs no SQL
- *locally, and reaches each datasource through the user mapping of the id's
- *owner.
+ * launcher starts it again later; see held/resolver_schedule.c.  It runs no
+ * SQL locally, and reaches each datasource through the user mapping of the
+ * id's owner.
  *
  *-------------------------------------------------------------------------
  */
@@ -64,10 +64,6 @@ finish_branch(const Correlation *row, Oid server)
 		return true;
 	}
 
-	/* The setting is how a physical clone is told that it is a copy. */
-	if (!pulsar_enabled || list_member_oid(unreachable, server))
-		return false;
-
 	bookkeeping_begin();
 	exists = SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(server));
 	is_usable = exists && datasource_read(server, row->owner,
@@ -78,6 +74,10 @@ finish_branch(const Correlation *row, Oid server)
 		give_up(row, server, "Its foreign server has been dropped.");
 		return true;
 	}
+
+	/* The setting is how a physical clone is told that it is a copy. */
+	if (!pulsar_enabled || list_member_oid(unreachable, server))
+		return false;
 
 	if (is_usable && !remote_open(&remote) && remote.has_timed_out)
 		unreachable = lappend_oid(unreachable, server);

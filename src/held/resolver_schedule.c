@@ -3,15 +3,15 @@
  * resolver_schedule.c
  *	  When the launcher starts the resolver, and for which database.
  *
- * Requests do not survive a crash, so a launcher that starts has every database
- * visited.  There is one resolver at a time, and so one spare worker is enough.
+ * Requests do not survive a crash, so a launcher that starts has every
+ * database visited.  There is one resolver at a time, and so one spare worker
+ * is enough.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "held/resolver.h"
 #include "held/sleep.h"
@@ -129,12 +129,8 @@ start_visit(Visit *visit)
 	}
 
 	worker.bgw_main_arg = ObjectIdGetDatum(visit->database);
-	worker.bgw_notify_pid = MyProcPid;
-	if (!RegisterDynamicBackgroundWorker(&worker, &worker_handle))
-	{
-		held_slots_retire_one();
+	if (!launcher_start_worker(&worker, &worker_handle))
 		return time_after_ms(START_RETRY_MS);
-	}
 	under_way = visit;
 	return DT_NOEND;
 }

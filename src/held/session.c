@@ -4,20 +4,20 @@
  *	  The transaction of a held session.
  *
  * A correlation id is one ordinary transaction in a background worker, so all
- *that is true of sending and acknowledging elsewhere is true here.
+ * that is true of sending and acknowledging elsewhere is true here.
  *
  * 1. First use commits a row that says "open".  No call succeeds until that is
  *    flushed and replicated, so no crash can make the id look unused and let
- *its later half commit alone.
+ *    its later half commit alone.
  *
  * 2. The held transaction begins.  Each call runs in a subtransaction of it.
  *
  * 3. COMMIT changes the row within the held transaction; see held/commit.c.
  *    ROLLBACK changes it just after.
  *
- * Any other end leaves the row as it is: open, and with no session.  That is an
- * aborted id, and it takes no writing at a moment when writing may be
- *impossible.
+ * Any other end leaves the row as it is: open, and with no session.  That is
+ * an aborted id, and it takes no writing at a moment when writing may be
+ * impossible.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  The background worker that is a held session.
  *
  * It serves one role in one database.  Between transactions it waits a little
- *for another, since most of the cost of a short one is in starting a process.
+ * for another, since most of the cost of a short one is in starting a process.
  *
  * An error in a call goes to the caller.  Any other is not caught: the worker
  * exits, and its id is aborted as by a crash.

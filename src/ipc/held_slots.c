@@ -6,10 +6,10 @@
  * Each held session has a slot, and a slot is in use while its worker holds an
  * id, while a call is under way, and while a caller is still reading the
  * replies.  For that long it is the only slot of its id.  Afterwards it is
- *idle, and any caller of the same role and database may have it.
+ * idle, and any caller of the same role and database may have it.
  *
- * A worker that exits gives up its slot only once its transaction has ended. So
- * whoever finds no slot for an id can trust what the table says of it.
+ * A worker that exits gives up its slot only once its transaction has ended.
+ * So whoever finds no slot for an id can trust what the table says of it.
  *
  *-------------------------------------------------------------------------
  */
@@ -134,6 +134,7 @@ held_slot_enter(const char *id, pid_t *busy_pid)
 HeldSlot *
 held_slot_reserve(const char *id, int id_limit, bool *is_over_limit)
 {
+	TimestampTz now = GetCurrentTimestamp();
 	HeldSlot *chosen = NULL;
 	int n_ids = 0;
 
@@ -149,7 +150,8 @@ held_slot_reserve(const char *id, int id_limit, bool *is_over_limit)
 			n_ids += slot->id[0] != '\0';
 		else if ((is_ours && is_idle(slot) &&
 				  (chosen == NULL || chosen->worker == NULL)) ||
-				 (is_empty && chosen == NULL))
+				 (is_empty && chosen == NULL &&
+				  now >= held_shared->yield_until))
 			chosen = slot;
 	}
 
@@ -193,17 +195,34 @@ held_slot_leave(HeldSlot *slot)
 	LWLockRelease(held_shared->lock);
 }
 
-void
-held_slots_retire_one(void)
+bool
+held_slots_make_room(void)
 {
+	HeldSlot *idle = NULL;
+	bool is_one_passing = false;
+
 	LWLockAcquire(held_shared->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
-		if (!is_idle(&held_shared->slots[i]))
-			continue;
-		retire(&held_shared->slots[i]);
-		break;
+		HeldSlot *slot = &held_shared->slots[i];
+
+		if (is_idle(slot))
+			idle = slot;
+		else if (slot->worker != NULL &&
+				 (slot->is_retiring || slot->id[0] == '\0'))
+			is_one_passing = true;
 	}
+	if (idle != NULL)
+		retire(idle);
+	LWLockRelease(held_shared->lock);
+	return idle != NULL || is_one_passing;
+}
+
+void
+held_slots_yield(TimestampTz until)
+{
+	LWLockAcquire(held_shared->lock, LW_EXCLUSIVE);
+	held_shared->yield_until = until;
 	LWLockRelease(held_shared->lock);
 }
 

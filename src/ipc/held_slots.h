@@ -69,7 +69,8 @@ typedef struct ResolverSlot
 
 typedef struct HeldShared
 {
-	LWLock *lock; /* for all of this */
+	LWLock *lock;			 /* for all of this */
+	TimestampTz yield_until; /* the launcher has first claim on a free worker */
 	ResolverSlot resolver;
 	HeldSlot slots[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } HeldShared;
@@ -92,8 +93,11 @@ extern HeldSlot *held_slot_reserve(const char *id, int id_limit,
 
 extern void held_slot_leave(HeldSlot *slot);
 
-/* Ask some idle worker, whoever's it is, to make room. */
-extern void held_slots_retire_one(void);
+/* Ask some idle worker to exit.  Returns true if one should soon be free. */
+extern bool held_slots_make_room(void);
+
+/* For the launcher: let no held session start until then. */
+extern void held_slots_yield(TimestampTz until);
 
 /* For a worker. */
 extern bool held_slot_adopt(HeldSlot *slot, uint32 generation);

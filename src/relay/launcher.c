@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "ipc/channel.h"
+#include "ipc/held_slots.h"
 #include "ipc/relays.h"
 #include "ipc/reports.h"
 #include "relay/launcher.h"
@@ -142,6 +143,21 @@ worker_is_alive(int slot_number)
 	return false;
 }
 
+/* Left to themselves, busy held sessions would take every worker for good. */
+bool
+launcher_start_worker(BackgroundWorker *worker, BackgroundWorkerHandle **handle)
+{
+	worker->bgw_notify_pid = MyProcPid;
+	if (RegisterDynamicBackgroundWorker(worker, handle))
+	{
+		held_slots_yield(0);
+		return true;
+	}
+	held_slots_yield(GetCurrentTimestamp() + 2 * MS_TO_USECS(START_RETRY_MS));
+	(void) held_slots_make_room();
+	return false;
+}
+
 static void
 start_relay(int slot_number, Oid database)
 {
@@ -151,8 +167,7 @@ start_relay(int slot_number, Oid database)
 	bool started;
 
 	worker.bgw_main_arg = ObjectIdGetDatum(database);
-	worker.bgw_notify_pid = MyProcPid;
-	started = RegisterDynamicBackgroundWorker(&worker, &workers[slot_number]);
+	started = launcher_start_worker(&worker, &workers[slot_number]);
 	if (!started && !has_warned)
 		ereport(
 			WARNING,

@@ -30,6 +30,10 @@ extern List *launcher_list_databases(void);
 extern bool launcher_can_enter(Oid database);
 extern bool launcher_is_visiting(void);
 
+/* Its exit wakes the launcher.  If there is no room, try again in a second. */
+extern bool launcher_start_worker(BackgroundWorker *worker,
+								  BackgroundWorkerHandle **handle);
+
 extern PGDLLEXPORT void pg_pulsar_launcher_main(Datum unused);
 extern PGDLLEXPORT void pg_pulsar_relay_main(Datum database);
 

@@ -4,13 +4,13 @@
  *	  The lasting record of each correlation id.
  *
  * A held transaction has to leave word of the datasources that it is about to
- * prepare, and that word must survive its own abort.  It cannot commit anything
- * on the side, so it overwrites its row in place, as VACUUM does pg_class. That
- * is why the list of datasources has a fixed length.
+ * prepare, and that word must survive its own abort.  It cannot commit
+ * anything on the side, so it overwrites its row in place, as VACUUM does
+ * pg_class.  That is why the list of datasources has a fixed length.
  *
  * The row of an open id is changed by its session alone.  Those of the others
  * are changed by their owners, who take turns at each id, and by pruning and
- *the resolver, which keep all owners out with a brief lock.
+ * the resolver, which keep all owners out with a brief lock.
  *
  *-------------------------------------------------------------------------
  */

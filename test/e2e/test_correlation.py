@@ -104,6 +104,15 @@ def test_receiving_and_acknowledging_commit_with_the_rows(db, sql, source, topic
     assert source.remaining(sql) == []
 
 
+def test_a_staged_id_commits_or_rolls_back_as_one(db, sql, topic):
+    for ending in "txn_abort", "txn_commit":
+        add(sql, ending)
+        txn_id = sql.send(topic.name, ending, correlation_id="t1")
+        assert db.connect().call("txn_prepare_commit", "t1") == txn_id
+        assert db.connect().call(ending, "t1") == txn_id
+    assert names(db) == texts(topic.delivered(db)) == ["txn_commit"]
+
+
 def test_without_a_broker_beginning_fails_and_committing_warns(db, sql, unreachable_url):
     db.add_server(unreachable_url, "down")
     with expect.raises(expect.NEW_TRANSACTION_TIMEOUT):
@@ -137,6 +146,29 @@ def test_racing_first_uses_share_one_transaction(db, sql):
         " WHERE datname = current_database() AND state = 'idle in transaction'"
     )
     assert sql.rows(left_open) == []
+
+
+def test_merge_counts_its_rows(db, sql):
+    if sql.connection.info.server_version < 150000:
+        pytest.skip("MERGE came with PostgreSQL 15")
+    merge = (
+        "MERGE INTO names USING (VALUES (?), (?)) AS given(name) ON names.name = given.name"
+        " WHEN NOT MATCHED THEN INSERT VALUES (given.name)"
+    )
+    add(sql, "A")
+    assert cud(sql, None, merge, "A", "B", "t1") == 1
+    commit(sql)
+    assert names(db) == ["A", "B"]
+
+
+def test_ids_have_the_default_isolation_level_and_do_not_fail_each_other(db, sql):
+    sql.execute(f'ALTER DATABASE "{db.name}" SET default_transaction_isolation = serializable')
+    for name in "ab":
+        query = "INSERT INTO names VALUES (? || current_setting('transaction_isolation'))"
+        cud(sql, None, query, f"{name} is ", name)
+    for name in "ab":
+        commit(sql, name)
+    assert names(db) == ["a is serializable", "b is serializable"]
 
 
 def test_an_id_belongs_to_its_database(broker, db, sql, new_database):
@@ -333,6 +365,29 @@ def test_each_limit_names_its_setting(cluster, db, sql):
     commit(session, "0")
     add(db.connect("other"), "5", "5")
     assert states(db) == ["open"] * 5
+
+
+@pytest.mark.private_cluster(max_worker_processes="5")
+def test_statements_queue_for_workers_and_make_room_for_a_relay(broker, db, sql, new_database):
+    db.relay_pid()
+    done = threading.Event()
+
+    def insert_until_done(session):
+        count = 0
+        while not done.is_set():
+            count += cud(session, None, "INSERT INTO names VALUES (NULL)")
+        return count
+
+    callers = [in_background(insert_until_done, db.connect()) for _ in range(4)]
+    try:
+        workers = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = %s"
+        wait_until(lambda: sql.value(workers, HELD_SESSION) == 2, "every worker to be taken")
+        other = new_database()
+        other.add_server(broker.service_url)
+        other.relay_pid()
+    finally:
+        done.set()
+    assert sum(caller.result(PATIENCE) for caller in callers) == len(names(db))
 
 
 @pytest.mark.private_cluster({"pulsar.history_retention": "1s"})

@@ -151,6 +151,27 @@ def test_a_failed_remote_call_undoes_only_itself(db, sql, remote):
     assert names(remote) == ["A", "C", "D"]
 
 
+def test_a_remote_warning_reaches_the_caller(sql, remote):
+    remote.connect().execute(
+        "CREATE PROCEDURE warn() LANGUAGE plpgsql AS $$BEGIN RAISE WARNING SQLSTATE '01ABC'; END$$"
+    )
+    assert (cud(sql, "far", "CALL warn()"), sql.warnings) == (0, ["01ABC"])
+
+
+def test_sixteen_datasources_are_the_most(db, sql, remote):
+    for number in range(17):
+        add_datasource(db, f"far{number}", remote)
+    for number in range(16):
+        add(sql, str(number), datasource=f"far{number}")
+    with expect.raises(expect.PROGRAM_LIMIT_EXCEEDED):
+        add(sql, "16", datasource="far16")
+
+    # The remote has room for only ten prepared transactions.
+    with pytest.raises(psycopg.Error, match="maximum number of prepared transactions"):
+        commit(sql)
+    assert (states(db), names(remote), prepared(remote)) == (["aborted"], [], [])
+
+
 def test_a_canceled_caller_cancels_the_remote_statement(db, sql, remote):
     add(sql, "A", datasource="far")
     call = in_background(cud, sql, "far", "DELETE FROM names USING pg_sleep(600)", "t1")
@@ -381,6 +402,25 @@ def test_the_resolver_outwaits_a_prepare_that_is_still_on_its_way(db, sql, remot
     wait_until(lambda: "still running" in db.cluster.log(position), "the resolver's first try")
     hold.release()
     expect_everywhere(db, remote, topic, [])
+
+
+def test_a_dropped_datasource_is_given_up_aloud(cluster, db, sql, remote, gate, topic):
+    add_everywhere(sql, topic)
+    with expect.raises(expect.LOCK_NOT_AVAILABLE), sql.transaction():
+        sql.execute("SET LOCAL lock_timeout = '100ms'; DROP SERVER far CASCADE")
+    position = cluster.log_position()
+    cluster.configure({"pulsar.enabled": "off"})  # This keeps the resolver from the remote.
+    try:
+        commit_until(db, gate, "after PREPARE")
+        sql.call("terminate_correlation", "t1")
+        sql.execute("DROP SERVER far CASCADE")
+        wait_until_resolved(db)
+    finally:
+        cluster.configure({"pulsar.enabled": "on"})
+    (gid,) = prepared(remote)
+    assert gid in cluster.log(position)
+    assert "run ROLLBACK PREPARED" in cluster.log(position)
+    remote.connect().execute(f"ROLLBACK PREPARED '{gid}'")
 
 
 def test_a_copy_leaves_the_originals_prepared_transaction_alone(

@@ -29,3 +29,5 @@ def test_the_demo_spares_a_broker_that_is_not_its_own(broker, judge):
     assert "invoices: 2" in output
     topic = re.search(r"'(orders-\w+)'", output)[1]
     assert [message.key for message in judge.read(topic)] == ["ada", "cleo"]
+    correlated = re.search(r"'(names-\w+)'", output)[1]
+    assert [message.text for message in judge.read(correlated)] == ["A", "B"]
