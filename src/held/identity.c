@@ -25,7 +25,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "held/compat.h"
+#include "compat.h"
 #include "held/identity.h"
 
 static Oid my_role;

@@ -23,7 +23,7 @@
 #include "libpq/pqmq.h"
 #include "tcop/tcopprot.h"
 
-#include "held/compat.h"
+#include "compat.h"
 #include "held/line.h"
 #include "held/sleep.h"
 

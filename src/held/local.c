@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "held/compat.h"
+#include "compat.h"
 #include "held/line.h"
 #include "held/local.h"
 #include "held/query.h"

@@ -16,7 +16,7 @@
 #include "parser/scanner.h"
 #include "tcop/utility.h"
 
-#include "held/compat.h"
+#include "compat.h"
 #include "held/query.h"
 
 /* parser/scanner.h fixes these numbers, but leaves it to bison to name them. */
