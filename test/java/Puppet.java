@@ -5,6 +5,8 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.security.KeyPairGenerator;
 import java.util.ArrayList;
 import java.util.Base64;
@@ -21,8 +23,8 @@ import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
  * Pulsar's official Java client, worked by test/rig/java_client.py.
  *
  * <p>Each line of input is a request in JSON, and is answered with a line that holds "result" or
- * "error". Bytes travel in Base64. Consumers, messages and transactions stay here, and are known to
- * the other side by number.
+ * "error". Bytes travel in Base64, but for payloads: those are files in the working directory, as
+ * they can be large. Consumers, messages and transactions stay here, and are known by number.
  */
 public class Puppet {
     /** What the JSON and Avro schemas describe. */
@@ -129,8 +131,9 @@ public class Puppet {
 
     private static CompletableFuture<MessageId> send(Producer<byte[]> producer, JsonNode message)
             throws Exception {
+        String file = message.get("payload").textValue();
         TypedMessageBuilder<byte[]> builder =
-                producer.newMessage().value(message.get("payload").binaryValue());
+                producer.newMessage().value(file == null ? null : Files.readAllBytes(Path.of(file)));
         if (message.hasNonNull("key")) {
             builder.key(message.get("key").asText());
         }
@@ -186,7 +189,8 @@ public class Puppet {
         Object value = message.getValue();
         Map<String, Object> fields = new HashMap<>();
         fields.put("number", keep(message.getMessageId()));
-        fields.put("payload", value == null ? null : message.getData());
+        Files.write(Path.of("received"), value == null ? new byte[0] : message.getData());
+        fields.put("payload", value == null ? null : "received");
         fields.put("value", value == null || value instanceof byte[] ? null : value.toString());
         fields.put("key", message.getKey());
         fields.put("binary_key", message.hasBase64EncodedKey() ? message.getKeyBytes() : null);

@@ -158,7 +158,7 @@ class Admin:
         try:
             self.internal_stats(partition)
             state = self.transactions(f"transactionBufferStats/{name}")["state"]
-        except AdminError:
+        except (AdminError, OSError, http.client.HTTPException):  # Its owner may be dead.
             return False
         return state in ("Ready", "NoSnapshot")
 

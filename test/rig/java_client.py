@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rig.errors import RigError
@@ -66,13 +67,16 @@ class JavaClient:
 
     def __init__(self, service_url: str) -> None:
         program = CHECKOUT / "test/java/Puppet.java"
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._directory = tempfile.TemporaryDirectory(prefix="pg_pulsar-java-")
+        self.directory = Path(self._directory.name)
+        self._log = (self.directory / "log").open("w+b")
         # It exits at the end of its input, and so cannot outlive us.
         self._process = subprocess.Popen(
             [*java_command(), program, service_url],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            cwd=self.directory,
             encoding="utf-8",
         )
 
@@ -86,6 +90,7 @@ class JavaClient:
         self._process.kill()
         self._process.communicate()
         self._log.close()
+        self._directory.cleanup()
 
     def request(self, action: str, **arguments: object) -> Any:
         requests, answers = self._process.stdin, self._process.stdout
@@ -104,6 +109,12 @@ class JavaClient:
             raise JavaError(answer["error"])
         return answer["result"]
 
+    def _describe(self, message: JavaMessage | bytes, file: str) -> dict[str, object]:
+        if isinstance(message, bytes):
+            message = JavaMessage(message)
+        (self.directory / file).write_bytes(message.payload or b"")
+        return vars(message) | {"payload": None if message.payload is None else file}
+
     def publish(
         self,
         topic: str,
@@ -119,7 +130,7 @@ class JavaClient:
         partitions = self.request(
             "publish",
             topic=topic,
-            messages=[vars(m if isinstance(m, JavaMessage) else JavaMessage(m)) for m in messages],
+            messages=[self._describe(message, str(i)) for i, message in enumerate(messages)],
             batch_size=batch_size,
             compression=compression.upper(),
             hashing=_HASHING_SCHEMES[hashing],
@@ -181,7 +192,9 @@ class JavaConsumer:
         )
         if fields is None:
             return None
-        for name in ("payload", "binary_key", "ordering_key", "schema_version"):
+        if fields["payload"] is not None:
+            fields["payload"] = (self.client.directory / fields["payload"]).read_bytes()
+        for name in ("binary_key", "ordering_key", "schema_version"):
             if fields[name] is not None:
                 fields[name] = base64.b64decode(fields[name])
         return JavaMessage(**fields)
