@@ -20,4 +20,8 @@ FROM pulsar.topic_schemas t
 	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
 WHERE pg_has_role('pg_monitor', 'USAGE') OR has_server_privilege(f.oid, 'USAGE');
 COMMENT ON VIEW pulsar.schemas IS 'a row for each topic whose sends carry a schema';
+COMMENT ON COLUMN pulsar.schemas.server IS 'the foreign server';
+COMMENT ON COLUMN pulsar.schemas.topic IS 'the topic''s full name';
+COMMENT ON COLUMN pulsar.schemas.type IS 'string, json, avro or protobuf_native';
+COMMENT ON COLUMN pulsar.schemas.definition IS 'as given to set_schema; NULL for string';
 GRANT SELECT ON pulsar.schemas TO PUBLIC;
