@@ -148,14 +148,16 @@ def test_racing_first_uses_share_one_transaction(db, sql):
     assert sql.rows(left_open) == []
 
 
-def test_merge_counts_its_rows(db, sql):
-    if sql.connection.info.server_version < 150000:
-        pytest.skip("MERGE came with PostgreSQL 15")
+def test_merge_counts_its_rows_where_there_is_merge(db, sql):
     merge = (
         "MERGE INTO names USING (VALUES (?), (?)) AS given(name) ON names.name = given.name"
         " WHEN NOT MATCHED THEN INSERT VALUES (given.name)"
     )
     add(sql, "A")
+    if sql.connection.info.server_version < 150000:
+        with pytest.raises(psycopg.errors.SyntaxError):
+            cud(sql, None, merge, "A", "B", "t1")
+        return
     assert cud(sql, None, merge, "A", "B", "t1") == 1
     commit(sql)
     assert names(db) == ["A", "B"]
