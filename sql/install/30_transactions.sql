@@ -17,7 +17,16 @@ BEGIN
 				server text DEFAULT NULL) RETURNS uuid
 			AS 'MODULE_PATHNAME', 'pg_pulsar_txn_send_%1$s' LANGUAGE C;
 			COMMENT ON FUNCTION pulsar.txn_send(text, pg_catalog.%1$s, text, jsonb, text, timestamptz, timestamptz, text, text)
-			IS 'sends a message if the transaction commits, and returns the transaction''s id'
+			IS 'sends a message if the transaction commits, and returns the transaction''s id';
+
+			CREATE FUNCTION pulsar.txn_send(
+				topic text, payload pg_catalog.%1$s, key bytea, properties jsonb DEFAULT NULL,
+				ordering_key text DEFAULT NULL, event_time timestamptz DEFAULT NULL,
+				deliver_at timestamptz DEFAULT NULL, correlation_id text DEFAULT NULL,
+				server text DEFAULT NULL) RETURNS uuid
+			AS 'MODULE_PATHNAME', 'pg_pulsar_txn_send_%1$s_by_bytea' LANGUAGE C;
+			COMMENT ON FUNCTION pulsar.txn_send(text, pg_catalog.%1$s, bytea, jsonb, text, timestamptz, timestamptz, text, text)
+			IS 'sends a message with a binary key if the transaction commits, and returns the transaction''s id'
 		$sql$, payload_type);
 	END LOOP;
 END

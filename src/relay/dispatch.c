@@ -246,6 +246,7 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			dispatch->outlets =
 				outlets_create(dispatch->client, dispatch->producer_name,
 							   dispatch->server->options.compression);
+			outlets_set_server(dispatch->outlets, &dispatch->server->id);
 			coordinator_connect_all(dispatch->client, on_coordinators_connected,
 									dispatch);
 			break;

@@ -25,7 +25,6 @@
 #include "relay/turn.h"
 #include "store/tables.h"
 
-#define RECOUNT_MS 60000
 #define LONGEST_RETRY_MS 2000
 #define LOCK_RETRY_MS 100
 
@@ -156,7 +155,7 @@ count_partitions(Subscription *subscription)
 	else if (subscription->has_new_count)
 	{
 		match_feeds_to_count(subscription);
-		subscription->count_at = turn_time_plus_ms(RECOUNT_MS);
+		subscription->count_at = turn_time_plus_ms(turn_recount_interval_ms());
 	}
 	subscription->has_new_count = false;
 
