@@ -9,22 +9,25 @@ CREATE PROCEDURE backfill_orders(batch_size integer DEFAULT 1000) LANGUAGE plpgs
 DECLARE
     old record;
     txn uuid;
-    done_up_to integer;
+    done integer;
+    batch_end integer;
 BEGIN
     LOOP
-        txn := NULL;
-        SELECT last_id INTO done_up_to FROM backfill_progress FOR UPDATE;
-        FOR old IN
-            SELECT id, customer, total FROM orders WHERE id > done_up_to
-            ORDER BY id LIMIT batch_size FOR SHARE
-        LOOP
-            txn := pulsar.txn_send('orders', jsonb_build_object('op', 'c', 'after', old),
-                                   key => old.id::text);
-            done_up_to := old.id;
-        END LOOP;
-        EXIT WHEN txn IS NULL;
+        SELECT last_id INTO done FROM backfill_progress FOR UPDATE;
+        SELECT max(id) INTO batch_end
+        FROM (SELECT id FROM orders WHERE id > done ORDER BY id LIMIT batch_size) batch;
+        EXIT WHEN batch_end IS NULL;
 
-        UPDATE backfill_progress SET last_id = done_up_to;
+        txn := pulsar.txn_begin();
+        FOR old IN
+            SELECT id, customer, total FROM orders WHERE id > done AND id <= batch_end
+            ORDER BY id FOR SHARE
+        LOOP
+            PERFORM pulsar.txn_send('orders', jsonb_build_object('op', 'c', 'after', old),
+                                    key => old.id::text);
+        END LOOP;
+
+        UPDATE backfill_progress SET last_id = batch_end;
         COMMIT;
         PERFORM pulsar.txn_wait(txn, timeout => '5min');
     END LOOP;

@@ -2,6 +2,13 @@
 groups:
   - name: pg_pulsar
     rules:
+      - alert: PulsarUnreachable
+        expr: pulsar_server_connecting > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The relay cannot work with the broker
+          runbook: docs/operations.md#nothing-works
       - alert: PulsarBacklogOld
         expr: pulsar_server_backlog_age_seconds > 300
         for: 5m

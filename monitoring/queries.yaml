@@ -4,6 +4,7 @@ pulsar_server:
   query: |
     SELECT current_database() AS datname, server AS pulsar_server,
            (state = 'running')::integer AS running,
+           (state = 'connecting')::integer AS connecting,
            (state = 'superseded')::integer AS superseded,
            backlog_count, backlog_bytes,
            backlog_bytes::float8 / pg_size_bytes(current_setting('pulsar.max_backlog')) AS backlog_ratio,
@@ -15,6 +16,7 @@ pulsar_server:
     - datname: {usage: LABEL, description: Database}
     - pulsar_server: {usage: LABEL, description: Foreign server}
     - running: {usage: GAUGE, description: Whether the relay is delivering}
+    - connecting: {usage: GAUGE, description: Whether it cannot reach the broker}
     - superseded: {usage: GAUGE, description: Whether another database has taken over}
     - backlog_count: {usage: GAUGE, description: Undelivered transactions}
     - backlog_bytes: {usage: GAUGE, description: Their size}
@@ -39,7 +41,7 @@ pulsar_backlog:
 pulsar_subscription:
   query: |
     SELECT current_database() AS datname, name AS subscription,
-           (state IN ('failed', 'rewound'))::integer AS failed,
+           (state IN ('failed', 'rewound', 'connecting'))::integer AS failed,
            coalesce(extract(epoch FROM lag), 0)::float8 AS lag_seconds,
            dead_letters,
            CASE state WHEN 'running' THEN coalesce(workers - workers_running, 0) ELSE 0 END AS missing_workers
@@ -47,7 +49,7 @@ pulsar_subscription:
   metrics:
     - datname: {usage: LABEL, description: Database}
     - subscription: {usage: LABEL, description: Subscription}
-    - failed: {usage: GAUGE, description: Whether it needs someone's attention}
+    - failed: {usage: GAUGE, description: Whether it cannot receive}
     - lag_seconds: {usage: GAUGE, description: Age of the oldest unacknowledged message}
     - dead_letters: {usage: GAUGE, description: Messages that have used up their attempts}
     - missing_workers: {usage: GAUGE, description: Workers that its consumer lacks}

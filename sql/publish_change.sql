@@ -70,6 +70,31 @@ UPDATE sales SET region = 'us';
 TABLE changes;
 ROLLBACK;
 
+-- A writer gets to see no row that it may not read.
+CREATE ROLE regress_writer;
+GRANT USAGE ON FOREIGN SERVER pulsar TO regress_writer;
+GRANT INSERT ON items TO regress_writer;
+CREATE FUNCTION peek(id integer) RETURNS text LANGUAGE plpgsql SET role = regress_writer AS $$
+BEGIN
+	INSERT INTO items VALUES (id);
+	RETURN attempt('SELECT pulsar.txn_messages()');
+END
+$$;
+SELECT peek(1);
+SELECT id FROM pulsar.backlog \gset
+SET ROLE regress_writer;
+SELECT attempt(format('SELECT pulsar.backlog_messages(%L)', :'id'));
+RESET ROLE;
+GRANT SELECT ON items TO regress_writer;
+SELECT peek(2);
+ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+CREATE POLICY write_only ON items FOR INSERT WITH CHECK (true);
+SELECT peek(3);
+SELECT count(*) FROM drain();
+DROP FUNCTION peek;
+DROP OWNED BY regress_writer;
+DROP ROLE regress_writer;
+
 -- Each wrong definition says what to change.
 \set SHOW_CONTEXT never
 CREATE TABLE plain (a integer, b integer);

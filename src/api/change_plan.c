@@ -20,11 +20,14 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
@@ -195,6 +198,13 @@ source_as_json(Oid table)
 	return json.data;
 }
 
+static bool
+may_read_whole(Oid table)
+{
+	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
+}
+
 static ChangePlan *
 make_plan(const TriggerData *trigger)
 {
@@ -237,6 +247,8 @@ make_plan(const TriggerData *trigger)
 	plan->topic = pstrdup(definition->tgargs[0]);
 	plan->server = server ? linitial(server) : NULL;
 	plan->source = source_as_json(table);
+	if (!may_read_whole(table))
+		plan->reader = trigger->tg_relation->rd_rel->relowner;
 	plan->key =
 		find_columns(plan, trigger,
 					 key ? key : primary_key_names(table, definition->tgname));

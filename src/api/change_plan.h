@@ -23,6 +23,8 @@ typedef struct ChangePlan
 	const char *topic;
 	const char *server; /* or NULL */
 	const char *source; /* as JSON */
+	Oid reader; /* the table's owner if the user may not read it; or InvalidOid
+				 */
 	Columns key;
 	Columns columns;
 	bool needs_fixed_settings; /* which the text of some column depends on */

@@ -14,8 +14,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "api/arguments.h"
 #include "api/change_plan.h"
 #include "compat.h"
+#include "xact/state.h"
 
 /* Of txn_send. */
 #define N_SEND_ARGUMENTS 9
@@ -120,6 +122,11 @@ send_change(const ChangePlan *plan, char operation, Version before,
 	set_text_argument(send, 2, operation == 'd' ? before.key : after.key);
 	set_text_argument(send, N_SEND_ARGUMENTS - 1, plan->server);
 	(void) pg_pulsar_txn_send_json(send);
+
+	if (OidIsValid(plan->reader))
+		outbox_make_confidential(
+			txn_find_outbox(&server_argument(send, N_SEND_ARGUMENTS - 1)->id),
+			plan->reader);
 }
 
 static bool

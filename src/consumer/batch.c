@@ -8,7 +8,9 @@
  * could not catch a failure at commit anyway.  If it fails, it is divided:
  *
  * - If the handler raised the error, the messages before that one are applied
- *   again, it is given back, and the rest follow.
+ *   again.  It is given back if it fails with none before it, for the fault
+ *   may have been theirs.  One that hangs or gives itself back has no such
+ *   second chance.
  * - Otherwise nobody knows which is at fault, and each half is tried in turn.
  *
  * Later messages with the key of one that failed are left out.  All of this is
@@ -33,26 +35,36 @@
 #include "consumer/batch.h"
 #include "consumer/duty.h"
 #include "settings.h"
+#include "xact/callbacks.h"
+#include "xact/receiving.h"
 #include "xact/transaction.h"
 
-#define NOBODY (-1)
+/* For a lone message that meets deadlocks or serialization failures. */
+#define MAX_ROLLBACKS 3
 
-/* The message whose handler is running, or NOBODY. */
-static int running;
+/* The message whose handler is running, if any. */
+static BatchMessage *running;
 
 static void
-call_handler(SPIPlanPtr plan, const BatchMessage *message)
+call_handler(SPIPlanPtr plan, BatchMessage *message)
 {
-	Datum row = message->row;
+	MessageId id;
 	int result;
 
+	(void) message_id_parse(bytes_from_string(message->id), &id);
+	txn_watch_message(&id);
+	running = message;
+
 	enable_timeout_after(STATEMENT_TIMEOUT, pulsar_handler_timeout_ms);
-	if ((result = SPI_execute_plan(plan, &row, NULL, false, 0)) < 0)
+	if ((result = SPI_execute_plan(plan, &message->row, NULL, false, 0)) < 0)
 		elog(ERROR, "could not call the handler: %s",
 			 SPI_result_code_string(result));
 	SPI_freetuptable(SPI_tuptable);
 	disable_timeout(STATEMENT_TIMEOUT, true);
 	CHECK_FOR_INTERRUPTS();
+
+	if (txn_watched_is_given_back())
+		elog(ERROR, "the handler has given its message back");
 
 	/* It would have dropped the sends of the other messages too. */
 	if (txn_state()->phase == TXN_ABORTED || txn_state()->first_outbox > 0)
@@ -61,19 +73,24 @@ call_handler(SPIPlanPtr plan, const BatchMessage *message)
 						errhint("Raise an exception instead.")));
 	if (txn_state()->phase == TXN_SEALED)
 		(void) txn_open(0);
+	running = NULL;
 }
 
 static void
-apply(List *messages)
+apply(BatchMessage *first, const BatchMessage *end)
 {
 	Duty duty;
 	Oid type;
 	const char *call;
 	SPIPlanPtr plan;
 	ArrayBuildState *ids = NULL;
-	ListCell *cell;
 
 	duty_begin(&duty);
+
+	/* A receive of the handler's must not pass for a repeat of the round's. */
+	xact_join();
+	txn_state_for_update()->n_receives = 1;
+
 	type = message_type_oid();
 	call = psprintf(
 		"%s %s($1)",
@@ -83,36 +100,36 @@ apply(List *messages)
 	if ((plan = SPI_prepare(call, 1, &type)) == NULL)
 		elog(ERROR, "could not prepare \"%s\"", call);
 
-	foreach(cell, messages)
+	for (BatchMessage *message = first; message < end; message++)
 	{
-		const BatchMessage *message = lfirst(cell);
-
-		running = foreach_current_index(cell);
+		if (message->is_settled)
+			continue;
 		call_handler(plan, message);
 		ids = accumArrayResult(ids, CStringGetTextDatum(message->id), false,
 							   TEXTOID, CurrentMemoryContext);
 	}
-	running = NOBODY;
-
 	duty_execute("SELECT pulsar.txn_ack($2)", "", TEXTARRAYOID,
 				 makeArrayResult(ids, CurrentMemoryContext));
 
 	/* For deferred triggers. */
 	enable_timeout_after(STATEMENT_TIMEOUT, pulsar_handler_timeout_ms);
 	duty_commit();
+
+	for (BatchMessage *message = first; message < end; message++)
+		message->is_settled = true;
 }
 
 /* Returns NULL if it has committed. */
 static ErrorData *
-try_to_apply(List *messages)
+try_to_apply(BatchMessage *first, const BatchMessage *end)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
 
-	running = NOBODY;
+	running = NULL;
 	PG_TRY();
 	{
-		apply(messages);
+		apply(first, end);
 	}
 	PG_CATCH();
 	{
@@ -141,76 +158,73 @@ give_back(const BatchMessage *message, const ErrorData *error)
 	if (message->attempt == 1)
 		ereport(
 			LOG,
-			(errmsg(
+			(errcode(error->sqlerrcode),
+			 errmsg(
 				 "consumer of subscription \"%s\" failed on message \"%s\": %s",
 				 duty.subscription.name, message->id, error->message),
-			 errhint("Its further attempts show in pulsar.subscriptions.")));
+			 error->detail ? errdetail_internal("%s", error->detail) : 0,
+			 errhint("Its further attempts show in pulsar.subscriptions."),
+			 error->context ? errcontext("%s", error->context) : 0));
 	duty_execute("SELECT pulsar.txn_nack($1, reason => $2)", message->id,
 				 TEXTOID, CStringGetTextDatum(error->message));
 	duty_commit();
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-is_held_up(const BatchMessage *message, List *failed)
-{
-	ListCell *cell;
-
-	foreach(cell, message->key != NULL ? failed : NIL)
-	{
-		const char *key = ((BatchMessage *) lfirst(cell))->key;
-
-		if (key != NULL && strcmp(key, message->key) == 0)
-			return true;
-	}
-	return false;
-}
-
-static List *
-not_held_up(List *messages, List *failed)
-{
-	List *rest = NIL;
-	ListCell *cell;
-
-	foreach(cell, messages)
-		if (!is_held_up(lfirst(cell), failed))
-			rest = lappend(rest, lfirst(cell));
-	return rest;
-}
-
-/* Adds those that fail to *failed. */
 static void
-apply_or_divide(List *messages, List **failed)
+hold_up_key(BatchMessage *failed, const BatchMessage *end)
 {
-	ErrorData *error;
+	failed->is_settled = true;
+	for (BatchMessage *later = failed + 1; failed->key != NULL && later < end;
+		 later++)
+		later->is_settled |=
+			later->key != NULL && strcmp(later->key, failed->key) == 0;
+}
+
+static void
+apply_or_divide(BatchMessage *first, BatchMessage *end,
+				const BatchMessage *batch_end)
+{
+	int n_rollbacks = 0;
 
 	check_stack_depth();
-	while ((messages = not_held_up(messages, *failed)) != NIL &&
-		   (error = try_to_apply(messages)) != NULL)
+	while (first < end)
 	{
-		/* A deadlock or a serialization failure may be the batch's doing. */
-		bool is_anonymous =
-			running == NOBODY || ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
-									 ERRCODE_TRANSACTION_ROLLBACK;
-		int n_messages = list_length(messages);
-		int n_before = is_anonymous ? n_messages / 2 : running;
-		BatchMessage *next = list_nth(messages, n_before);
+		ErrorData *error = first->is_settled ? NULL : try_to_apply(first, end);
+		BatchMessage *suspect = running;
+		bool is_given_back = suspect != NULL && txn_watched_is_given_back();
 
-		apply_or_divide(list_truncate(list_copy(messages), n_before), failed);
-		messages = list_copy_tail(messages, n_before);
-		if ((is_anonymous && n_messages > 1) || is_held_up(next, *failed))
+		if (error == NULL)
+		{
+			first++;
+			n_rollbacks = 0;
 			continue;
+		}
 
-		give_back(next, error);
-		*failed = lappend(*failed, next);
-		messages = list_delete_first(messages);
+		/* A deadlock or a serialization failure may be the batch's doing. */
+		if (!is_given_back && ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
+								  ERRCODE_TRANSACTION_ROLLBACK)
+			suspect = first + 1 == end && ++n_rollbacks == MAX_ROLLBACKS ? first
+																		 : NULL;
+		else if (suspect == NULL && first + 1 == end)
+			suspect = first;
+
+		apply_or_divide(first, suspect ? suspect : first + (end - first) / 2,
+						batch_end);
+		if (suspect != NULL && !suspect->is_settled &&
+			(suspect == first || is_given_back ||
+			 error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+		{
+			if (!is_given_back)
+				give_back(suspect, error);
+			hold_up_key(suspect, batch_end);
+		}
+		FreeErrorData(error);
 	}
 }
 
 void
-batch_apply(List *messages)
+batch_apply(BatchMessage *messages, int n_messages)
 {
-	List *failed = NIL;
-
-	apply_or_divide(messages, &failed);
+	apply_or_divide(messages, messages + n_messages, messages + n_messages);
 }

@@ -8,17 +8,16 @@
 #ifndef CONSUMER_BATCH_H
 #define CONSUMER_BATCH_H
 
-#include "nodes/pg_list.h"
-
 typedef struct BatchMessage
 {
 	Datum row; /* a pulsar.message */
 	char *id;
 	char *key; /* the one that orders it, or NULL */
 	int32 attempt;
+	bool is_settled; /* applied, given back, or left for its key's sake */
 } BatchMessage;
 
 /* Outside any transaction, in a memory context that outlasts them. */
-extern void batch_apply(List *messages);
+extern void batch_apply(BatchMessage *messages, int n_messages);
 
 #endif /* CONSUMER_BATCH_H */

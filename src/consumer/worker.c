@@ -5,7 +5,9 @@
  *
  * It calls the same SQL functions as any application, and so has just the
  *rights of its role.  An error that is no message's fault ends it, and the
- *relay starts another; see relay/crew.c.
+ *relay starts another; see relay/crew.c.  That one takes a batch's worth of
+ *messages one by one, and should it die too, the message in hand has used up an
+ *attempt.
  *
  *-------------------------------------------------------------------------
  */
@@ -38,36 +40,39 @@
 
 extern PGDLLEXPORT void pg_pulsar_consumer_main(Datum unused);
 
-static List *
-receive(Duty *duty)
+/* Returns how many there are. */
+static int
+receive(Duty *duty, bool only_one, BatchMessage **messages)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	List *messages = NIL;
+	int n_messages;
 
 	duty_begin(duty);
 	pgstat_report_appname(duty->subscription.name);
 	duty_execute(RECEIVE_QUERY, duty->subscription.name, INT4OID,
-				 Int32GetDatum(duty->consumer.batch_size));
+				 Int32GetDatum(only_one ? 1 : duty->consumer.batch_size));
 
 	MemoryContextSwitchTo(caller);
-	for (uint64 i = 0; i < SPI_processed; i++)
+	n_messages = SPI_processed;
+	*messages = palloc(sizeof(BatchMessage) * n_messages);
+	for (int i = 0; i < n_messages; i++)
 	{
-		BatchMessage *message = palloc(sizeof(BatchMessage));
 		HeapTuple tuple = SPI_tuptable->vals[i];
 		TupleDesc descriptor = SPI_tuptable->tupdesc;
 		bool is_null;
 
-		message->row =
-			datumCopy(SPI_getbinval(tuple, descriptor, 1, &is_null), false, -1);
-		message->id = SPI_getvalue(tuple, descriptor, 2);
-		message->key = SPI_getvalue(tuple, descriptor, 3);
-		message->attempt =
-			DatumGetInt32(SPI_getbinval(tuple, descriptor, 4, &is_null));
-		messages = lappend(messages, message);
+		(*messages)[i] = (BatchMessage){
+			.row = datumCopy(SPI_getbinval(tuple, descriptor, 1, &is_null),
+							 false, -1),
+			.id = SPI_getvalue(tuple, descriptor, 2),
+			.key = SPI_getvalue(tuple, descriptor, 3),
+			.attempt =
+				DatumGetInt32(SPI_getbinval(tuple, descriptor, 4, &is_null)),
+		};
 	}
 	duty_commit();
 	MemoryContextSwitchTo(caller);
-	return messages;
+	return n_messages;
 }
 
 /* Outside any transaction, so as to hold neither a snapshot nor a lock. */
@@ -111,10 +116,16 @@ pg_pulsar_consumer_main(Datum unused)
 	identity_connect(my_assignment.database, my_assignment.role);
 	before_shmem_exit(end_round, 0);
 
+	/* Where it exists, it would end the worker at the same batch for ever. */
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+
 	for (;;)
 	{
 		Duty duty;
-		List *messages;
+		BatchMessage *messages;
+		int n_messages;
+		bool is_wary = my_assignment.n_suspects > 0;
 
 		MemoryContextSwitchTo(round_memory);
 		MemoryContextReset(round_memory);
@@ -125,12 +136,13 @@ pg_pulsar_consumer_main(Datum unused)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 
-		xact_begin_round();
-		messages = receive(&duty);
-		batch_apply(messages);
+		xact_begin_round(!is_wary);
+		n_messages = receive(&duty, is_wary, &messages);
+		batch_apply(messages, n_messages);
 		xact_end_round();
+		my_assignment.n_suspects -= is_wary ? n_messages : 0;
 
-		if (messages == NIL)
+		if (n_messages == 0)
 			await_messages(&duty.subscription);
 		else
 			pgstat_report_stat(false);

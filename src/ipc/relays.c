@@ -15,6 +15,7 @@
 #include <signal.h>
 
 #include "miscadmin.h"
+#include "replication/logicallauncher.h"
 
 #include "ipc/relays.h"
 
@@ -113,6 +114,20 @@ relay_is_running(void)
 	running = slot != NULL && slot->pid != 0;
 	LWLockRelease(pulsar_shared->lock);
 	return running;
+}
+
+bool
+relays_can_spare_worker(void)
+{
+	/* Our launcher, that of logical replication, and the spare. */
+	int n_taken = 1 + (max_logical_replication_workers > 0) + 1;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	for (int i = 0; i < pulsar_shared->n_relays; i++)
+		if (OidIsValid(pulsar_shared->relays[i].database))
+			n_taken += 1 + pulsar_shared->relays[i].n_consumers;
+	LWLockRelease(pulsar_shared->lock);
+	return n_taken < max_worker_processes;
 }
 
 bool

@@ -28,6 +28,9 @@ extern void relay_notify(uint32 news);
 extern void relay_notify_if_running(uint32 news);
 extern bool relay_is_running(void);
 
+/* Whether a consumer's worker would leave room for all relays, and one more. */
+extern bool relays_can_spare_worker(void);
+
 /* Stop a database's relay until relay_resume(); false if it has none. */
 extern bool relay_suspend(Oid database);
 extern void relay_resume(Oid database);

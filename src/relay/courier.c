@@ -338,6 +338,9 @@ next_event(Courier *courier, bool may_run, Event *event)
 	Machine *machine = &courier->machine;
 	bool must_stop = !may_run || courier->must_reconnect;
 
+	if (stages_next_unwanted(&courier->stages, must_stop, event))
+		return true;
+
 	*event = (Event){.kind = EVENT_START};
 	if (machine->phase == PHASE_STOPPED)
 	{
@@ -345,8 +348,7 @@ next_event(Courier *courier, bool may_run, Event *event)
 		return may_run && !courier->is_superseded;
 	}
 	event->kind = EVENT_STOP;
-	if ((must_stop && machine_is_at_rest(machine)) ||
-		stages_next_unwanted(&courier->stages, must_stop, event))
+	if (must_stop && machine_is_at_rest(machine))
 		return true;
 
 	if (dispatch_poll(&courier->dispatch))

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "convert.h"
+#include "ipc/relays.h"
 #include "relay/crew.h"
 #include "relay/launcher.h"
 #include "relay/turn.h"
@@ -41,6 +42,7 @@ static void
 forget_worker(BackgroundWorkerHandle *worker)
 {
 	all_workers = list_delete_ptr(all_workers, worker);
+	my_relay_slot->n_consumers = list_length(all_workers);
 	pfree(worker);
 }
 
@@ -64,7 +66,9 @@ start_worker(Crew *crew, const SubscriptionDef *subscription)
 	static bool will_terminate_all;
 	BackgroundWorker worker =
 		describe_worker("pg_pulsar consumer", "pg_pulsar_consumer_main");
-	Assignment assignment = {MyDatabaseId, crew->def.owner, subscription->id};
+	Assignment assignment = {MyDatabaseId, crew->def.owner, subscription->id,
+							 crew->has_lost_a_worker ? crew->def.batch_size
+													 : 0};
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorkerHandle *handle;
 	bool started;
@@ -75,11 +79,14 @@ start_worker(Crew *crew, const SubscriptionDef *subscription)
 
 	memcpy(worker.bgw_extra, &assignment, sizeof(assignment));
 	worker.bgw_notify_pid = MyProcPid;
-	if ((started = RegisterDynamicBackgroundWorker(&worker, &handle)))
+	started = relays_can_spare_worker() &&
+			  RegisterDynamicBackgroundWorker(&worker, &handle);
+	if (started)
 	{
 		all_workers = lappend(all_workers, handle);
 		crew->workers = lappend(crew->workers, handle);
 		crew->last_start = turn_time;
+		my_relay_slot->n_consumers = list_length(all_workers);
 	}
 	MemoryContextSwitchTo(caller);
 	return started;
@@ -117,6 +124,8 @@ start_workers(Crew *crew, const SubscriptionDef *subscription)
 	note_failure(crew, subscription, &failure);
 	if (failure.sqlstate != 0)
 		crew->start_at = turn_time_plus_ms(RECHECK_MS);
+	else
+		crew->has_lost_a_worker = false;
 }
 
 /* A handler that takes its worker down with it gets ever longer pauses. */
@@ -138,6 +147,7 @@ notice_exits(Crew *crew)
 	if (list_length(crew->workers) == n_before)
 		return;
 
+	crew->has_lost_a_worker = true;
 	if (turn_time >
 		crew->last_start + MS_TO_USECS(Max(crew->start_delay_ms, RECHECK_MS)))
 		crew->start_delay_ms = 0;

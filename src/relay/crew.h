@@ -18,6 +18,7 @@ typedef struct Assignment
 	Oid database;
 	Oid role;
 	pg_uuid_t subscription;
+	int32 n_suspects; /* messages, of which one may have ended a worker */
 } Assignment;
 
 /* All zeroes is a crew that is yet to look for its definition. */
@@ -30,6 +31,7 @@ typedef struct Crew
 	TimestampTz start_at;
 	int start_delay_ms;
 	TimestampTz last_start;
+	bool has_lost_a_worker;
 	Failure failure; /* why some are missing */
 } Crew;
 

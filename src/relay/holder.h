@@ -26,7 +26,7 @@ typedef struct Holder
 	dlist_head offers; /* in the order of handing out */
 	uint32 last_call_number;
 	bool has_undone_offers;
-	bool is_round; /* see xact_begin_round() */
+	bool is_lenient; /* see xact_begin_round() */
 } Holder;
 
 /* False for none. */

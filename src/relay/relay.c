@@ -51,6 +51,7 @@ static const char *const fixed_settings[][2] = {
 	{"default_transaction_read_only", "off"},
 	{"synchronous_commit", "off"},
 	{"lock_timeout", "2s"},
+	{"transaction_timeout", "0"}, /* where it exists */
 	{"search_path", "pg_catalog"},
 };
 
@@ -78,6 +79,7 @@ leave_slot(int code, Datum unused)
 	LWLockReleaseAll();
 	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
 	my_relay_slot->pid = 0;
+	my_relay_slot->n_consumers = 0;
 	my_relay_slot->latch = NULL;
 	my_relay_slot->not_before =
 		GetCurrentTimestamp() + (code == 0 ? 0 : MS_TO_USECS(RESTART_DELAY_MS));
@@ -313,8 +315,9 @@ pg_pulsar_relay_main(Datum database)
 	BackgroundWorkerInitializeConnectionByOid(
 		DatumGetObjectId(database), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (int i = 0; i < lengthof(fixed_settings); i++)
-		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET,
-						PGC_S_OVERRIDE);
+		if (GetConfigOption(fixed_settings[i][0], true, false) != NULL)
+			SetConfigOption(fixed_settings[i][0], fixed_settings[i][1],
+							PGC_SUSET, PGC_S_OVERRIDE);
 
 	run(start_event_loop());
 	proc_exit(0);

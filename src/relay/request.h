@@ -47,7 +47,7 @@ typedef struct Request
 	/* The caller's transaction; see relay/holder.c. */
 	uint64 xact_number;
 	TransactionId xid;
-	bool is_round; /* see xact_begin_round() */
+	bool is_lenient; /* see xact_begin_round() */
 
 	/* REQUEST_RECEIVE */
 	uint32 call_number;

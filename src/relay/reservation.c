@@ -198,7 +198,7 @@ reservation_hand_out(Stock *stock, Holder *holder, const Request *request,
 
 	give_undone_again(&walk, stock);
 	holder->last_call_number = request->call_number;
-	holder->is_round = request->is_round;
+	holder->is_lenient = request->is_lenient;
 
 	/* Checking the inbox can take any offer off the list, but not this node. */
 	dlist_push_head(&stock->available, cursor);
@@ -264,7 +264,7 @@ reservation_release(Holder *holder, uint32 committed_receives)
 	{
 		Offer *offer = dlist_head_element(Offer, node, &holder->offers);
 
-		offer->attempts -= holder->is_round;
+		offer->attempts -= holder->is_lenient;
 
 		/* One known by its XID alone leaves a lease running as it was. */
 		if (offer->lease_us > 0 && holder->xact.number == 0)

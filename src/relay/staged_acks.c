@@ -59,7 +59,7 @@ feed_of(const Subscription *subscription, const MessageId *id)
 }
 
 bool
-staged_acks_can_go(List *subscriptions, const Load *draft)
+staged_acks_can_go(List *subscriptions, const Load *draft, Failure *refusal)
 {
 	ByteReader acks = acks_of(draft);
 	MessageId id = {0};
@@ -68,10 +68,14 @@ staged_acks_can_go(List *subscriptions, const Load *draft)
 	while ((subscription = next_partition(subscriptions, &acks, &id)) != NULL)
 	{
 		Feed *feed = feed_of(subscription, &id);
+		const Failure *failure = subscription_failure(subscription);
 
-		if (subscription->feeds == NIL ||
-			(feed != NULL && !feed_is_usable(feed)))
-			return false;
+		if (subscription->feeds != NIL &&
+			(feed == NULL || feed_is_usable(feed)))
+			continue;
+		if (failure != NULL && !failure->transient)
+			*refusal = *failure;
+		return false;
 	}
 	return true;
 }

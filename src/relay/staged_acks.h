@@ -11,8 +11,12 @@
 #include "client/coordinator.h"
 #include "relay/load.h"
 
-/* Returns false while a consumer that the draft needs is not open. */
-extern bool staged_acks_can_go(List *subscriptions, const Load *draft);
+/*
+ * Returns false while a consumer that the draft needs is not open, and if
+ * waiting will not help, sets "refusal".
+ */
+extern bool staged_acks_can_go(List *subscriptions, const Load *draft,
+							   Failure *refusal);
 
 /*
  * Register the subscriptions that the first returns, send, wait until

@@ -209,9 +209,15 @@ stages_next(Stages *stages, const Load *next, Event *event)
 	{
 		StageOrder *order = lfirst(cell);
 
-		if (order->load == NULL || first_row < order->horizon ||
-			!staged_acks_can_go(*stages->dispatch->subscriptions, order->load))
+		if (order->load == NULL || first_row < order->horizon)
 			continue;
+		if (!staged_acks_can_go(*stages->dispatch->subscriptions, order->load,
+								&order->failure))
+		{
+			if (order->failure.sqlstate != 0)
+				drop_load(order);
+			continue;
+		}
 		stages->under_way = order;
 		stages->went_last = true;
 		*event = (Event){.kind = EVENT_STAGE,

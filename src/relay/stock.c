@@ -214,6 +214,27 @@ fill_entry(Stock *stock, Entry *entry, Arrival *arrival)
 	stock->version++;
 }
 
+/* The transaction that these were pending in has aborted. */
+static void
+reopen_hearsay(Entry *entry, Arrival *arrival)
+{
+	for (uint32 i = 0; i < Min(arrival->n_messages, entry->n_offers); i++)
+	{
+		if (!entry->offers[i].is_hearsay || arrival->already_acked[i])
+			continue;
+		if (entry->n_open++ == 0)
+		{
+			entry->arrival = arrival;
+			entry->stock->bytes += arrival->size;
+		}
+		entry->offers[i] = (Offer){.entry = entry};
+		add_offer(entry->stock, &entry->offers[i], &arrival->messages[i]);
+		entry->stock->version++;
+	}
+	if (entry->arrival != arrival)
+		arrival_free(arrival);
+}
+
 Entry *
 stock_add(Stock *stock, const MessageId *id, Arrival *arrival)
 {
@@ -224,7 +245,7 @@ stock_add(Stock *stock, const MessageId *id, Arrival *arrival)
 		memcpy(palloc(n_members), arrival->already_acked, n_members);
 
 	if (found)
-		arrival_free(arrival);
+		reopen_hearsay(entry, arrival);
 	else
 		fill_entry(stock, entry, arrival);
 	entry->is_held = true;

@@ -37,7 +37,7 @@ request_create(RequestKind kind, const Server *server,
 	request->may_be_uncommitted = xact_will_post(NEWS_CATALOG);
 	request->server = *server;
 	request->xid = GetTopTransactionIdIfAny();
-	request->is_round = xact_is_in_round();
+	request->is_lenient = xact_is_lenient();
 	if (subscription != NULL)
 		request->subscription = *subscription;
 	if (subscription != NULL || request->may_be_uncommitted)

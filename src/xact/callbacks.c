@@ -57,6 +57,7 @@ static TxnState awaited;
 static bool must_repeat_catalog_news;
 
 static bool in_round;
+static bool round_is_lenient;
 
 void
 xact_join(void)
@@ -172,15 +173,16 @@ publish_ending(uint32 committed_receives, TransactionId prepared_xid)
 }
 
 void
-xact_begin_round(void)
+xact_begin_round(bool is_lenient)
 {
 	in_round = true;
+	round_is_lenient = is_lenient;
 }
 
 bool
-xact_is_in_round(void)
+xact_is_lenient(void)
 {
-	return in_round;
+	return in_round && round_is_lenient;
 }
 
 void

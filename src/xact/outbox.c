@@ -13,6 +13,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "commands/tablespace.h"
 #include "common/hashfn.h"
 #include "storage/fd.h"
@@ -34,6 +35,7 @@ struct Outbox
 	pg_uuid_t server_id;
 	Oid server_oid;
 	Oid owner;
+	bool is_confidential; /* for the owner's eyes only */
 
 	List *topics;		 /* in order of first use */
 	HTAB *topic_numbers; /* of those past FEW_TOPICS */
@@ -217,6 +219,16 @@ outbox_add_ack(Outbox *outbox, const MessageId *id)
 }
 
 void
+outbox_make_confidential(Outbox *outbox, Oid owner)
+{
+	if (!outbox->is_confidential || has_privs_of_role(owner, outbox->owner))
+		outbox->owner = owner;
+	else if (!has_privs_of_role(outbox->owner, owner))
+		outbox->owner = BOOTSTRAP_SUPERUSERID;
+	outbox->is_confidential = true;
+}
+
+void
 outbox_destroy(Outbox *outbox)
 {
 	if (outbox->spill >= 0)
@@ -289,6 +301,15 @@ outbox_acks(const Outbox *outbox)
 void
 outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
 {
+	if (outbox->is_confidential &&
+		!has_privs_of_role(GetUserId(), outbox->owner))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for the messages of this transaction"),
+			 errdetail(
+				 "A trigger has sent rows that the current user may not read.")));
+
 	for (int part = 0; part < outbox->n_parts; part++)
 	{
 		Bytes sends = read_part(outbox, part);

@@ -28,6 +28,9 @@ extern void outbox_add_send(Outbox *outbox, const char *topic,
 							const Message *message);
 extern void outbox_add_ack(Outbox *outbox, const MessageId *id);
 
+/* Give its contents to a role that may read them, in place of the sender. */
+extern void outbox_make_confidential(Outbox *outbox, Oid owner);
+
 /* None of these can fail. */
 extern void outbox_destroy(Outbox *outbox);
 extern OutboxMark outbox_mark(const Outbox *outbox);

@@ -24,6 +24,7 @@ static uint64 ticket;
 
 /* Of all the outboxes; negative until all of them are staged. */
 static int64 staged_size;
+static int staged_first_outbox;
 
 static int64
 operations_size(void)
@@ -53,11 +54,15 @@ prepare_release(void)
 	relay_notify_if_running(NEWS_ENDING);
 }
 
-/* Each change only adds or only removes, so it shows in the size. */
+/*
+ * A change only adds or only removes, and so shows in the size; unless it is a
+ * rollback that brings back the outboxes from before a txn_abort.
+ */
 void
 prepare_release_if_changed(void)
 {
-	if (ticket != 0 && operations_size() != staged_size)
+	if (ticket != 0 && (operations_size() != staged_size ||
+						txn_state()->first_outbox != staged_first_outbox))
 		prepare_release();
 }
 
@@ -137,4 +142,5 @@ prepare_stage_operations(TimestampTz deadline)
 		if (outbox_size(txn_outbox(i)) > 0)
 			stage_outbox(txn_outbox(i), deadline);
 	staged_size = operations_size();
+	staged_first_outbox = txn_state()->first_outbox;
 }

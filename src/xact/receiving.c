@@ -39,6 +39,9 @@ typedef struct Given
 static HTAB *given;
 static uint32 last_call_number;
 
+static MessageId watched;
+static bool watched_is_given_back;
+
 static void
 forget_undone_calls(uint32 call_number)
 {
@@ -127,8 +130,23 @@ void
 txn_give_back(const Request *request)
 {
 	(void) call_by(request, GetCurrentTimestamp());
+	watched_is_given_back |=
+		memcmp(&request->message, &watched, sizeof(MessageId)) == 0;
 	if (given != NULL)
 		(void) hash_search(given, &request->message, HASH_REMOVE, NULL);
+}
+
+void
+txn_watch_message(const MessageId *id)
+{
+	watched = *id;
+	watched_is_given_back = false;
+}
+
+bool
+txn_watched_is_given_back(void)
+{
+	return watched_is_given_back;
 }
 
 void

@@ -27,6 +27,10 @@ extern void txn_receive_messages(Request *request, ReceivedVisitor visit,
 /* Carry out a REQUEST_NACK. */
 extern void txn_give_back(const Request *request);
 
+/* Find out whether some code gives this message back, even if it then fails. */
+extern void txn_watch_message(const MessageId *id);
+extern bool txn_watched_is_given_back(void);
+
 extern void AtEOXact_Receiving(void);
 
 #endif /* XACT_RECEIVING_H */

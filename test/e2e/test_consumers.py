@@ -90,6 +90,7 @@ FAILURES = {
     "a hang": ("PERFORM pg_sleep(3600);", "timeout"),
     "a hang at commit": ("INSERT INTO sleepers VALUES (1);", "timeout"),
     "txn_abort": ("PERFORM pulsar.txn_send('t', 'm'), pulsar.txn_abort();", "txn_abort"),
+    "txn_nack": ("PERFORM pulsar.txn_nack(m.id, reason => 'not now');", "not now"),
     "a commit": ("COMMIT;", "invalid transaction termination"),
     "another role": ("SET ROLE pg_monitor;", 'cannot set parameter "role"'),
 }
@@ -116,6 +117,28 @@ def test_one_bad_message_costs_only_itself(db, sql, new_source, failure, words):
     ((body, attempts, error),) = dead_letters(sql)
     assert (body, attempts, words in error) == ("2", 1, True), error
     assert sql.column("SELECT DISTINCT pid FROM applied") == sql.column(WORKERS, db.name)
+
+
+def test_what_only_the_batch_causes_is_no_messages_fault(sql, new_source):
+    source = new_source(max_attempts=1)
+    define_handler(sql, "CREATE TEMP TABLE scratch () ON COMMIT DROP;")
+    consume(sql, source, numbered(5))
+    assert applied(sql, source) == numbered(5)
+
+
+def test_a_handler_that_receives_does_not_get_its_batch_again(sql, source):
+    define_handler(sql, "ASSERT NOT EXISTS (SELECT FROM pulsar.txn_receive(m.subscription));")
+    consume(sql, source, numbered(5))
+    assert applied(sql, source) == numbered(5)
+    assert sql.column("SELECT DISTINCT attempt FROM applied") == [1]
+
+
+def test_a_message_that_ends_its_worker_becomes_a_dead_letter(sql, new_source):
+    source = new_source(max_attempts=1)
+    define_handler(sql, "PERFORM pg_terminate_backend(pg_backend_pid()) WHERE body = '2';")
+    consume(sql, source, numbered(5))
+    assert applied(sql, source) == ["0", "1", "3", "4"]
+    assert [body for body, _, _ in dead_letters(sql)] == ["2"]
 
 
 def test_a_failing_message_holds_up_its_key_alone(cluster, sql, new_source):
@@ -262,13 +285,17 @@ def test_its_database_can_be_dropped(db, sql, source):
 
 
 @pytest.mark.private_cluster({"max_worker_processes": "4", "max_logical_replication_workers": "0"})
-def test_too_few_worker_slots_show(sql, source):
+def test_too_few_worker_slots_show_and_starve_no_relay(broker, new_database, sql, source):
     define_handler(sql)
     consume(sql, source, ["m"], workers=5)
     assert applied(sql, source) == ["m"]
-    wait_for(sql, "workers_running = 2 AND last_error LIKE 'max_worker_processes%'")
+    wait_for(sql, "workers_running = 1 AND last_error LIKE 'max_worker_processes%'")
     step = sql.row("SELECT * FROM pulsar.check_server() WHERE NOT ok")
     assert (step.step, "max_worker_processes" in step.hint) == ("workers", True)
+
+    other = new_database()
+    other.add_server(broker.service_url)
+    other.wait_for_state("running")
 
 
 MIRROR = """

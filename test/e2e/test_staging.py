@@ -204,6 +204,17 @@ def test_a_rollback_to_follows(db, sql, topic):
     assert texts(topic.delivered(db)) == ["kept", "redone"]
 
 
+def test_a_rollback_brings_back_other_operations_of_the_same_size(db, sql, topic):
+    with sql.transaction():
+        sql.send(topic.name, "committed")
+        with sql.transaction(rollback=True):
+            sql.call("txn_abort")
+            sql.call("txn_begin")
+            sql.send(topic.name, "abandoned")
+            sql.call("txn_prepare_commit")
+    assert texts(topic.delivered(db)) == ["committed"]
+
+
 def test_a_rollback_that_changes_nothing_keeps_it(link, db, sql, topic):
     with sql.transaction():
         sql.send(topic.name, "kept")
@@ -326,17 +337,31 @@ def test_a_conflict_with_a_java_clients_pending_acknowledgement(db, sql, java, n
     Source(inbound, "s").wait_until_empty()
 
 
-def test_a_member_that_is_pending_for_another_client_is_left_to_it(db, sql, java, topic):
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_a_member_that_is_pending_for_another_client_is_left_to_it(sql, java, topic, ours_first):
     topic.publish(["theirs", "ours"], batch_size=2)
     rival = java.begin()
     with java.subscribe(topic.name, "s") as consumer:
         consumer.acknowledge(consumer.receive(), rival)
     sql.call("create_subscription", "s", topic.name, type="shared")
-    with sql.transaction():
-        (ours,) = sql.receive("s")
-        sql.ack(ours)
+    sql.execute("BEGIN")
+    (ours,) = sql.receive("s")
+    sql.ack(ours)
+    if ours_first:
         sql.call("txn_commit")
-    assert ours.payload == b"ours"
+        sql.execute("COMMIT; BEGIN")
     rival.abort()
-    with sql.transaction():
-        assert texts(sql.receive("s")) == ["theirs"]
+    assert texts([ours, *sql.receive("s")]) == ["ours", "theirs"]
+
+
+def test_a_subscriptions_own_error_is_raised(broker, db, sql, namespace, new_topic):
+    inbound = new_topic(namespace=namespace)
+    inbound.publish(["m"])
+    sql.call("create_subscription", "s", inbound.name)
+    sql.execute("BEGIN")
+    sql.ack(*sql.receive("s"))
+    namespace.forbid_topic_creation()
+    namespace.delete(inbound.name)
+    wait_until(lambda: db.status().last_error, "the relay to notice")
+    with expect.raises(expect.TOPIC_NOT_FOUND):
+        sql.call("txn_prepare_commit")
