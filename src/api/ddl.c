@@ -23,6 +23,7 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include "api/correlation_admin.h"
 #include "api/ddl.h"
 #include "compat.h"
 #include "ipc/relays.h"
@@ -195,6 +196,8 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0 &&
 		is_journal_table(oid))
 		before_journal_dropped(oid);
+	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0)
+		correlations_check_drop(oid);
 	if (catalog == UserMappingRelationId && tables_exist())
 		xact_post_at_commit(NEWS_CATALOG);
 	if (catalog != ForeignServerRelationId ||
@@ -282,7 +285,10 @@ make_way_for(Node *statement)
 		return;
 	if (database_ownercheck(database, GetUserId()) ||
 		(IsA(statement, CreatedbStmt) && may_copy_as_template(database)))
+	{
 		xact_suspend_relay(database);
+		correlations_make_way(database);
+	}
 }
 
 static bool

@@ -420,6 +420,16 @@ def test_in_a_restored_dump_an_open_id_is_aborted(db, sql, new_database):
     assert names(db) == ["A"]
 
 
+def test_a_template_and_a_drop_stop_the_held_sessions(db, sql, new_database):
+    add(sql, "A")
+    cud(sql, None, "DELETE FROM names")
+    db.disconnect()
+    expect_aborted(new_database(f'TEMPLATE "{db.name}"'))
+    expect_aborted(db)
+    add(db.connect(), "B")
+    db.drop(force=False)
+
+
 def test_a_drop_that_clients_prevent_costs_no_id(db, sql, new_database):
     add(sql, "A")
     dropper = new_database().connect()

@@ -404,6 +404,25 @@ def test_the_resolver_outwaits_a_prepare_that_is_still_on_its_way(db, sql, remot
     expect_everywhere(db, remote, topic, [])
 
 
+def test_an_outcome_outlasts_the_reuse_of_its_id_and_guards_the_extension(db, sql, remote, gate):
+    add(sql, "A")
+    add(sql, "A", datasource="far")
+    _, call = commit_until(db, gate, "before COMMIT PREPARED")
+    remote.cluster.kill()
+    call.result(PATIENCE)
+    assert ask(db, "SELECT (state, unresolved)::text FROM pulsar.correlations") == [
+        "(committing,{far})"
+    ]
+    add(sql, "B")
+    roll_back(sql)
+    with expect.raises(expect.OBJECT_IN_USE):
+        sql.execute("DROP EXTENSION pg_pulsar CASCADE")
+
+    remote.cluster.start()
+    wait_until_resolved(db)
+    assert (names(db), names(remote), prepared(remote)) == (["A"], ["A"], [])
+
+
 def test_a_dropped_datasource_is_given_up_aloud(cluster, db, sql, remote, gate, topic):
     add_everywhere(sql, topic)
     with expect.raises(expect.LOCK_NOT_AVAILABLE), sql.transaction():
