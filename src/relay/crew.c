@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "convert.h"
+#include "ipc/held_slots.h"
 #include "ipc/relays.h"
 #include "relay/crew.h"
 #include "relay/launcher.h"
@@ -88,6 +89,8 @@ start_worker(Crew *crew, const SubscriptionDef *subscription)
 		crew->last_start = turn_time;
 		my_relay_slot->n_consumers = list_length(all_workers);
 	}
+	else
+		(void) held_slots_make_room(); /* for the next attempt */
 	MemoryContextSwitchTo(caller);
 	return started;
 }
