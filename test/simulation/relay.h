@@ -104,7 +104,7 @@ extern void relay_post(Process *process, Queue *queue, Event event);
 extern void relay_post_done(Process *process, ActionKind action);
 
 /* sessions.c */
-extern void sessions_step(Process *process);
+extern void sessions_step(Process *process, bool is_alone);
 extern void sessions_leave(Process *process);
 extern bool sessions_next_unwanted(Process *process, Event *event);
 extern bool sessions_next_stage(Process *process, Event *event);

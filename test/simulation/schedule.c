@@ -24,6 +24,9 @@
 #define HEARTBEAT_MS 40000 /* with time to spare */
 #define TICK_MS 1000
 
+/* Every row of this schedule comes from one session, which stages it. */
+static bool has_lone_session;
+
 static void
 commit_row(void)
 {
@@ -39,7 +42,7 @@ commit_row(void)
 static void
 tick(void *arg)
 {
-	if (world.is_stormy && verdict_is_calm())
+	if (world.is_stormy && !has_lone_session && verdict_is_calm())
 		commit_row();
 	world_after(TICK_MS, tick, NULL);
 }
@@ -50,15 +53,18 @@ storm(void)
 	uint64_t n_frames = draw_between(10, MAX_STORM_FRAMES);
 	uint32_t session_odds = draw() % 2 == 0 ? 0 : 4 << draw_between(0, 3);
 
+	/* Where others commit all the time, hardly a stage lasts. */
+	has_lone_session = session_odds != 0 && draw() % 2 == 0;
+
 	/* The second limit is for a planted bug that silences the relay. */
 	for (int step = 0;
 		 network_traffic() < n_frames && step < 20 * MAX_STORM_FRAMES; step++)
 	{
 		world_step();
-		if (mishap(COMMIT_ODDS))
+		if (!has_lone_session && mishap(COMMIT_ODDS))
 			commit_row();
 		if (mishap(session_odds) && fleet_current()->process != NULL)
-			sessions_step(fleet_current()->process);
+			sessions_step(fleet_current()->process, has_lone_session);
 		faults_maybe_strike();
 	}
 	trace("the storm is over");

@@ -3,8 +3,8 @@
  * sessions.c
  *	  Sessions that stage their sends, and then commit or do not.
  *
- * Unlike the extension's, these do not wait for earlier rows to be delivered:
- * that spares work, and the guarantees must hold without it.
+ * The extension's sessions wait for earlier rows to be delivered.  Here only a
+ * lone one does: it spares work, and the guarantees must hold without it.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,12 +13,14 @@
 #define LONGEST_HOLD_MS 10000
 
 void
-sessions_step(Process *process)
+sessions_step(Process *process, bool is_alone)
 {
-	Session *session = &process->sessions[draw() % MAX_SESSIONS];
+	Session *session = &process->sessions[is_alone ? 0 : draw() % MAX_SESSIONS];
 	uint64_t ending = draw() % 4;
+	bool must_wait =
+		is_alone && database_deliverable(&process->relay->database, 0) != 0;
 
-	if (session->step == SESSION_IDLE &&
+	if (session->step == SESSION_IDLE && !must_wait &&
 		(session->draft = database_begin_draft()) != NO_ROW)
 		session->step = SESSION_WAITING;
 	else if (session->step == SESSION_STAGED)
