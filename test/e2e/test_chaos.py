@@ -13,12 +13,11 @@ from contextlib import closing
 
 import pytest
 
-from chaos.audit import audit_receiving, audit_topic
+from chaos.audit import audit
 from chaos.comparison import Faults, compare
 from chaos.kills import schedule, strike
 from chaos.probe import Probe
 from chaos.workload import Workload
-from rig.judge import Judge
 from rig.waiting import PATIENCE, wait_until
 
 KILLS = int(os.environ.get("PG_PULSAR_CHAOS_KILLS") or 12)
@@ -110,12 +109,7 @@ def test_chaos(broker, db, new_source, new_topic, capsys):
             source.wait_until_empty()
 
     session = db.connect()
-    faults = sum((audit_receiving(session, source.topic) for source, _ in routes), Faults())
-    with closing(Judge(broker.service_url)) as judge:
-        for topic in topics:
-            topic.judge = judge
-            faults += audit_topic(db, session, topic)
-
+    faults = audit(db, broker, routes)
     sent = Counter(session.column("SELECT topic FROM sent"))
     applied = session.value("SELECT count(*) FROM applied")
     endings = workload.endings()

@@ -4,18 +4,16 @@ import itertools
 import os
 import time
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
-from chaos.audit import audit_receiving, audit_topic
+from chaos.audit import audit
 from chaos.comparison import Faults
 from chaos.kills import strike
 from chaos.probe import Probe
 from chaos.workload import Workload
 from rig.admin import COORDINATOR_TOPIC
 from rig.broker_cluster import COORDINATORS, BrokerCluster, has_ipv6
-from rig.judge import Judge
 from rig.proxy import Proxy
 from rig.waiting import wait_until
 from test_chaos import SEED, wait_for_consumers
@@ -196,12 +194,7 @@ def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
             source.wait_until_empty()
 
     session = db.connect()
-    faults = sum((audit_receiving(session, source.topic) for source, _ in routes), Faults())
-    with closing(Judge(broker.service_url)) as judge:
-        for topic in topics:
-            topic.judge = judge
-            faults += audit_topic(db, session, topic)
-
+    faults = audit(db, broker, routes)
     sent = Counter(session.column("SELECT topic FROM sent"))
     with capsys.disabled():
         print("", f"seed {SEED}", *report, f"{sent.total()} messages: {faults}", sep="\ncluster: ")

@@ -48,12 +48,6 @@ def shared_cluster(installation):
 
 
 @pytest.fixture
-def link(broker):
-    with Link(broker.service_url) as opened:
-        yield opened
-
-
-@pytest.fixture
 def db(new_database, link):
     database = new_database()
     start_relay(database, link)

@@ -27,7 +27,6 @@ from linked import (
     commit_of_data,
     frames,
     publish_in_order,
-    show_frames,
     start_relay,
 )
 from rig.frames import Kind, sized
@@ -38,13 +37,6 @@ from topics import Source, Topic, numbered, texts
 SEED = os.environ.get("PG_PULSAR_SEED") or "0"
 
 OUR_PING = frames(Kind.PING, where=lambda frame: frame.to_broker)
-
-
-@pytest.fixture
-def link(broker):
-    with Link(broker.service_url) as opened:
-        yield opened
-        show_frames(opened)
 
 
 @pytest.fixture

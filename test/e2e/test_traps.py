@@ -24,23 +24,14 @@ from linked import (
     broker_timeout,
     commit_of_data,
     frames,
-    show_frames,
     start_relay,
     wait_for_state,
 )
 from rig.admin import full_name
 from rig.frames import Kind
 from rig.judge import Outgoing
-from rig.link import Link
 from rig.waiting import PATIENCE, wait_until
 from topics import texts
-
-
-@pytest.fixture
-def link(broker):
-    with Link(broker.service_url) as opened:
-        yield opened
-        show_frames(opened)
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Holding the workload's tables against the topics."""
 
 from collections import defaultdict
+from contextlib import closing
 
-from chaos.comparison import compare
+from chaos.comparison import Faults, compare
+from rig.judge import Judge
 
 
 def _grouped(pairs):
@@ -37,3 +39,15 @@ def audit_receiving(session, topic):
         _grouped((row.key, row.token) for row in sent),
         [session.column(query, topic.name)],
     )
+
+
+def audit(db, broker, routes):
+    """A new judge reads the topics, since the old one's broker may have been killed."""
+    faults = Faults()
+    with closing(db.connect()) as session, closing(Judge(broker.service_url)) as judge:
+        for source, target in routes:
+            faults += audit_receiving(session, source.topic)
+            for topic in (source.topic, target):
+                topic.judge = judge
+                faults += audit_topic(db, session, topic)
+    return faults
