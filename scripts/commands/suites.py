@@ -16,6 +16,7 @@ from rig.installation import staged_installation
 from rig.jars import broker_jars
 from rig.progress import step
 from rig.releases import RELEASES, chosen_release
+from rig.sanitizers import sanitizing
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,11 @@ def run_installcheck(pg_config: str, suite: str) -> Tally:
 def _impossible_tests(pg_config: str) -> dict[str, str]:
     """Those that need something of the chosen servers which they lack, with the reason."""
     tests = {}
+    mariadb = "test_correlation.py::test_mariadb_through_mysql_fdw"
     if is_from_conda(pg_config):
-        tests["test_correlation.py::test_mariadb_through_mysql_fdw"] = "this build has no mysql_fdw"
+        tests[mariadb] = "this build has no mysql_fdw"
+    elif sanitizing():
+        tests[mariadb] = "mysql_fdw loads a library with RTLD_DEEPBIND, which ASan refuses"
     if chosen_release() is RELEASES["3.0"]:
         tests["test_staging.py::test_a_commit_after_an_administrator_has_aborted_it"] = (
             "an administrator of Pulsar 3.0 cannot abort a transaction"
