@@ -23,6 +23,7 @@ SOURCES = $(wildcard src/*.c src/*/*.c)
 
 MODULE_big = pg_pulsar
 OBJS = $(SOURCES:.c=.o) $(PROTOCOL).o
+DATA = $(wildcard sql/upgrade/*.sql)
 DATA_built = build/pg_pulsar--$(EXTVERSION).sql
 PG_CPPFLAGS = -Isrc -Ibuild $(LIBRARY_CFLAGS) -DPG_PULSAR_VERSION='"$(EXTVERSION)"'
 SHLIB_LINK = $(LIBRARY_LIBS) -lm -Wl,--version-script=src/exports.map
@@ -68,6 +69,17 @@ prerequisites:
 installcheck:
 	DESTDIR='$(DESTDIR)' test/installcheck '$(PG_CONFIG)'
 
+ARCHIVE = $(EXTENSION)-$(EXTVERSION)
+
+# For PGXN, of what is committed.
+dist: | build/wire
+	git archive --prefix=$(ARCHIVE)/ --output=build/$(ARCHIVE).zip HEAD
+
+deb: all
+	rm -rf build/deb
+	$(MAKE) install DESTDIR='$(CURDIR)/build/deb/root'
+	scripts/make-deb build/deb $(EXTVERSION) $(VERSION)
+
 include test/standalone.mk
 
 C_FILES = $(wildcard src/*.[ch] src/*/*.[ch] test/*/*.[ch])
@@ -83,4 +95,4 @@ $(TIDY_TARGETS): tidy/%: $(PROTOCOL).h
 format:
 	@clang-format -i $(C_FILES)
 
-.PHONY: prerequisites installcheck lint-c format $(TIDY_TARGETS)
+.PHONY: prerequisites installcheck dist deb lint-c format $(TIDY_TARGETS)

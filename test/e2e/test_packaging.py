@@ -4,36 +4,44 @@ import json
 import os
 import re
 import subprocess
+import zipfile
+from pathlib import Path
 
-from rig.paths import CHECKOUT
+import pytest
+
+from rig.cluster import Cluster
+from rig.database import Database
+from rig.installation import installation_in, scratch_directory
+from rig.paths import BUILD, CHECKOUT
+from rig.progress import run_quietly
+from test_readme import check_opening_example
 
 SEMANTIC_VERSION = r"\d+\.\d+\.\d+"
+META = json.loads((CHECKOUT / "META.json").read_text())
 
 
-def make(*arguments):
+def make(*arguments, cwd=CHECKOUT):
     environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
     return subprocess.run(
-        ["make", "-s", *arguments], cwd=CHECKOUT, env=environment, capture_output=True, text=True
+        ["make", "-s", *arguments], cwd=cwd, env=environment, capture_output=True, text=True
     )
 
 
 def test_meta_json_has_what_pgxn_requires():
-    meta = json.loads((CHECKOUT / "META.json").read_text())
     required = {"name", "version", "abstract", "maintainer", "license", "provides", "meta-spec"}
-    assert required <= meta.keys()
-    assert re.fullmatch(SEMANTIC_VERSION, meta["version"])
-    provided = meta["provides"]["pg_pulsar"]
+    assert required <= META.keys()
+    assert re.fullmatch(SEMANTIC_VERSION, META["version"])
+    provided = META["provides"]["pg_pulsar"]
     assert (CHECKOUT / provided["file"]).is_file()
     assert (CHECKOUT / provided["docfile"]).is_file()
 
 
 def test_the_versions_agree(sql):
-    meta = json.loads((CHECKOUT / "META.json").read_text())
     changelog = re.search(
         rf"^## ({SEMANTIC_VERSION})", (CHECKOUT / "CHANGELOG.md").read_text(), re.M
     )
     installed = sql.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_pulsar'")
-    assert {meta["version"], meta["provides"]["pg_pulsar"]["version"], changelog[1]} == {installed}
+    assert {META["version"], META["provides"]["pg_pulsar"]["version"], changelog[1]} == {installed}
 
 
 def test_a_missing_library_is_named_by_its_package(tmp_path):
@@ -47,3 +55,46 @@ def test_missing_server_headers_are_named_by_their_package(tmp_path):
     result = make(f"PG_CONFIG={tmp_path / 'pg_config'}")
     assert result.returncode != 0
     assert "postgresql-server-dev-" in result.stderr
+
+
+def must_make(*arguments, cwd=CHECKOUT):
+    result = make(*arguments, cwd=cwd)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.fixture(scope="module")
+def unpacked_archive(installation):
+    """Built without optimisation, to save time."""
+    name = f"pg_pulsar-{META['version']}"
+    must_make("dist")
+    with scratch_directory("archive") as directory:
+        with zipfile.ZipFile(BUILD / f"{name}.zip") as archive:
+            for member in archive.infolist():
+                Path(archive.extract(member, directory)).chmod(member.external_attr >> 16 or 0o755)
+        sources = Path(directory, name)
+        must_make(f"PG_CONFIG={installation.pg_config}", "COPT=-O0 -g0", cwd=sources)
+        yield sources
+
+
+def install_from_source(sources, pg_config, destdir):
+    must_make(f"PG_CONFIG={pg_config}", "install", f"DESTDIR={destdir}", cwd=sources)
+
+
+def install_from_deb(sources, pg_config, destdir):
+    must_make(f"PG_CONFIG={pg_config}", "deb", cwd=sources)
+    (package,) = sources.glob(f"build/postgresql-*-pg-pulsar_{META['version']}-1_*.deb")
+    depends = run_quietly(["dpkg-deb", "--field", package, "Depends"])
+    assert depends.startswith("postgresql-")
+    assert "libuv1" in depends
+    run_quietly(["dpkg-deb", "--extract", package, destdir])
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("install", [install_from_source, install_from_deb])
+def test_a_package_runs_the_opening_example(broker, judge, installation, unpacked_archive, install):
+    with scratch_directory("package") as destdir:
+        install(unpacked_archive, installation.pg_config, destdir)
+        with Cluster(installation_in(destdir, installation.pg_config)) as cluster:
+            db = Database(cluster, f"test_{os.urandom(6).hex()}")
+            check_opening_example(broker, db, judge)
+            db.disconnect()

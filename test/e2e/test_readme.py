@@ -12,8 +12,7 @@ def opening_example():
     return re.search(r"^```sql\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
 
 
-def test_the_opening_example(broker, new_database, judge):
-    db = new_database()
+def check_opening_example(broker, db, judge):
     # The example's topics have fixed names, so a namespace of their own keeps them apart.
     namespace = f"public/{db.name}"
     broker.admin.create_namespace(namespace)
@@ -29,8 +28,6 @@ def test_the_opening_example(broker, new_database, judge):
     example = example.replace(url, f"'{broker.service_url}', namespace '{namespace}'")
 
     sql = db.connect()
-    if not re.search(r"CREATE TABLE invoices", example, re.IGNORECASE):
-        sql.execute("CREATE TABLE invoices (source jsonb)")
     orders.publish(['{"order": 7}'])
 
     result = db.psql(example)
@@ -40,3 +37,7 @@ def test_the_opening_example(broker, new_database, judge):
     (invoice,) = invoices.delivered(db)
     assert (invoice.key, json.loads(invoice.text)) == ("customer-7", {"total": 42})
     assert Source(orders, "billing").remaining(sql) == []
+
+
+def test_the_opening_example(broker, new_database, judge):
+    check_opening_example(broker, new_database(), judge)

@@ -5,7 +5,7 @@ import re
 from rig.paths import CHECKOUT
 
 REFERENCE = (CHECKOUT / "docs/sql-reference.md").read_text()
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), CHECKOUT / "examples/README.md"]
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), CHECKOUT / "examples/README.md"]
 MANUAL = "".join(page.read_text() for page in PAGES)
 
 FUNCTIONS = """

@@ -72,6 +72,16 @@ def _conda_overlay(pg_config: str, destdir: str) -> Path:
     return postgres
 
 
+def installation_in(destdir: str, pg_config: str) -> Installation:
+    """Of the extension that is already installed under `destdir`."""
+    overlay = _conda_overlay if is_from_conda(pg_config) else _overlay
+    postgres = overlay(pg_config, destdir)
+    if sanitizing():
+        preload_sanitizers(postgres)
+    bindir = run_quietly([pg_config, "--bindir"])
+    return Installation(pg_config, Path(bindir.strip()), postgres, Path(destdir))
+
+
 @contextmanager
 def staged_installation(pg_config: str) -> Iterator[Installation]:
     """Builds and installs, writing nothing into PostgreSQL's own directories."""
@@ -79,12 +89,7 @@ def staged_installation(pg_config: str) -> Iterator[Installation]:
     destdir = scratch_directory("install")
     try:
         run_quietly(make_command(pg_config, "install", f"DESTDIR={destdir.name}"))
-        overlay = _conda_overlay if is_from_conda(pg_config) else _overlay
-        postgres = overlay(pg_config, destdir.name)
-        if sanitizing():
-            preload_sanitizers(postgres)
-        bindir = run_quietly([pg_config, "--bindir"])
-        yield Installation(pg_config, Path(bindir.strip()), postgres, Path(destdir.name))
+        yield installation_in(destdir.name, pg_config)
     finally:
         with uninterrupted():
             destdir.cleanup()
