@@ -11,7 +11,7 @@ from rig.progress import run_quietly
 CURRENT, *EARLIER = re.findall(r"^## (\S+)", (CHECKOUT / "CHANGELOG.md").read_text(), re.M)
 
 # Lines of a dump that hold OIDs, transaction ids or a random key.
-INCIDENTAL = re.compile(r"binary_upgrade_|relfrozenxid|^\\(un)?restrict")
+INCIDENTAL = re.compile(r"binary_upgrade_|relfrozenxid|^WHERE oid = |^\\(un)?restrict")
 
 DUMPED_TABLES = """
     SELECT format('%%s %%s', name::regclass, condition)
@@ -50,7 +50,7 @@ def test_each_earlier_version_updates_to_this_one(new_database, scripts):
     ("difference", "update"),
     [
         ("CREATE VIEW pulsar.extra AS SELECT 1", "DROP VIEW pulsar.extra"),
-        ("GRANT DELETE ON pulsar.inbox TO PUBLIC", "REVOKE DELETE ON pulsar.inbox FROM PUBLIC"),
+        ("CREATE INDEX extra ON pulsar.inbox ((1))", "DROP INDEX pulsar.extra"),
     ],
 )
 def test_an_incomplete_update_is_noticed(new_database, scripts, difference, update):
