@@ -9,7 +9,7 @@ from commands.environment import python_environment
 from commands.shown import run_shown
 from commands.tally import Tally, tally_junit, tally_pg_regress
 from rig import neighbours
-from rig.broker import Broker
+from rig.broker import Broker, archive_classes
 from rig.building import build, build_directory, is_from_conda, make_command
 from rig.cluster import Cluster
 from rig.installation import staged_installation
@@ -100,6 +100,7 @@ def run_e2e(
         if jobs > 1:
             command += [f"--numprocesses={jobs}", "--dist=loadgroup"]
         if jobs > 1 and not environment["PULSAR_SERVICE_URL"]:
+            archive_classes()
             with step("Starting the broker that the tests share"):
                 broker = servers.enter_context(Broker())
             environment["PULSAR_SERVICE_URL"] = broker.service_url

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from rig.admin import Admin
 from rig.errors import RigError
-from rig.java_server import JavaServer
+from rig.java_server import JavaServer, class_archive, java_command
+from rig.paths import cache_entry
 from rig.ports import LOOPBACK, free_port
 from rig.processes import unwind_on_signals
+from rig.progress import run_quietly, step
 from rig.releases import chosen_release
 
 SETTINGS = {
@@ -92,6 +94,22 @@ class Broker(JavaServer):
         """Kills the broker and deletes its data; `start` then gives a new one at the same URL."""
         self.kill()
         shutil.rmtree(self.directory / "data")
+
+
+def archive_classes() -> None:
+    """Halves the processor time of each later start, which pays off after half a dozen."""
+    with cache_entry(class_archive().name) as archive:
+        if archive.exists():
+            return
+        with step(f"Archiving the broker's classes (100 MB, once) in {archive}"):
+            broker = Broker()
+            classes, unfinished = broker.directory / "classes", archive.with_suffix(".part")
+            broker.java.append(f"-XX:DumpLoadedClassList={classes}")
+            with broker:
+                broker.kill()
+                dump = [f"-XX:SharedClassListFile={classes}", f"-XX:SharedArchiveFile={unfinished}"]
+                run_quietly([*java_command(), "-Xshare:dump", *dump])
+            unfinished.rename(archive)
 
 
 def _serve(arguments: list[str]) -> None:

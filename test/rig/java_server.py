@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import tempfile
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TypeVar
 from rig.errors import RigError
 from rig.jars import broker_jars
 from rig.java import find_java
+from rig.paths import cache
 from rig.processes import last_lines, spawn_server, uninterrupted
 from rig.releases import chosen_release
 from rig.waiting import PATIENCE, wait_until
@@ -42,12 +44,20 @@ def java_command() -> list[str | Path]:
     return [java, *_JAVA_OPTIONS, "-cp", f"{broker_jars()}/*"]
 
 
+def class_archive() -> Path:
+    """Where the broker's classes are kept parsed. Java ignores the file if it does not fit."""
+    java = zlib.crc32(bytes(Path(java_command()[0]).resolve()))
+    return cache() / f"classes-{chosen_release().version}-{java:08x}.jsa"
+
+
 class JavaServer(ABC):
     """As a context manager it starts, and in the end removes every trace of itself."""
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._java = java_command()
+        self.java = java_command()
+        if class_archive().exists():
+            self.java.append(f"-XX:SharedArchiveFile={class_archive()}")
         self._directory = tempfile.TemporaryDirectory(prefix=f"pg_pulsar-{name}-")
         self.directory = Path(self._directory.name)
         self._log = self.directory / f"{name}.log"
@@ -91,7 +101,7 @@ class JavaServer(ABC):
     def launch(self) -> None:
         if self.running:
             raise RigError(f"the {self._name} is already running")
-        command = [*self._java, f"-Djava.io.tmpdir={self.directory}", *self.command()]
+        command = [*self.java, f"-Djava.io.tmpdir={self.directory}", *self.command()]
         with uninterrupted():
             self._process = spawn_server(
                 command, log=self._log, orphan_signal=signal.SIGKILL, cwd=self.directory
