@@ -41,7 +41,7 @@ server_slot_claim(const pg_uuid_t *server)
 	{
 		slot->database = MyDatabaseId;
 		slot->server = *server;
-		pg_atomic_write_u64(&slot->backlog_bytes, 0);
+		slot->is_counted = false;
 		memset(&slot->report, 0, sizeof(ServerReport));
 		slot->carried = (Carried){0};
 	}
@@ -160,30 +160,40 @@ server_report_read(const pg_uuid_t *server, ServerReport *report)
 	return slot != NULL;
 }
 
-static int64
-add_to_backlog(const pg_uuid_t *server, int64 bytes)
+void
+server_slot_set_backlog(ServerSlot *slot, int64 bytes)
+{
+	LWLockAcquire(pulsar_shared->lock, LW_EXCLUSIVE);
+	pg_atomic_write_u64(&slot->backlog_bytes, bytes);
+	slot->is_counted = true;
+	LWLockRelease(pulsar_shared->lock);
+}
+
+bool
+backlog_bytes_read(const pg_uuid_t *server, int64 *bytes)
 {
 	ServerSlot *slot;
-	int64 total = 0;
+	bool is_counted;
 
 	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
 	slot = find_slot(MyDatabaseId, server);
-	if (slot != NULL)
-		total = (int64) pg_atomic_add_fetch_u64(&slot->backlog_bytes, bytes);
+	is_counted = slot != NULL && slot->is_counted;
+	if (is_counted)
+		*bytes = (int64) pg_atomic_read_u64(&slot->backlog_bytes);
 	LWLockRelease(pulsar_shared->lock);
-	return total;
-}
-
-int64
-backlog_bytes_read(const pg_uuid_t *server)
-{
-	return add_to_backlog(server, 0);
+	return is_counted;
 }
 
 void
 backlog_bytes_add(const pg_uuid_t *server, int64 bytes)
 {
-	(void) add_to_backlog(server, bytes);
+	ServerSlot *slot;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+		pg_atomic_fetch_add_u64(&slot->backlog_bytes, bytes);
+	LWLockRelease(pulsar_shared->lock);
 }
 
 void

@@ -13,6 +13,7 @@
 /* For the relay.  Returns NULL when pulsar.max_servers is reached. */
 extern ServerSlot *server_slot_claim(const pg_uuid_t *server);
 extern void server_slot_free(ServerSlot *slot);
+extern void server_slot_set_backlog(ServerSlot *slot, int64 bytes);
 extern void server_slot_publish(ServerSlot *slot, const ServerReport *report);
 extern bool server_reports_equal(const ServerReport *a, const ServerReport *b);
 extern void server_slot_set_carried(ServerSlot *slot, Carried carried);
@@ -25,8 +26,10 @@ extern void server_slots_free_all(Oid database);
 extern bool server_report_read(const pg_uuid_t *server, ServerReport *report);
 extern Carried server_carried(const pg_uuid_t *server);
 extern const char *server_state_name(ServerState state);
-extern int64 backlog_bytes_read(const pg_uuid_t *server);
 extern void backlog_bytes_add(const pg_uuid_t *server, int64 bytes);
+
+/* Returns false until a relay has counted it. */
+extern bool backlog_bytes_read(const pg_uuid_t *server, int64 *bytes);
 
 /* Rows of this database's journal have gone without being subtracted. */
 extern void backlog_bytes_distrust(void);

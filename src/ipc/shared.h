@@ -69,6 +69,7 @@ typedef struct ServerSlot
 	Oid database; /* InvalidOid if the slot is free */
 	pg_uuid_t server;
 	pg_atomic_uint64 backlog_bytes; /* an estimate, to be read as signed */
+	bool is_counted;				/* or else that means nothing yet */
 	pg_atomic_uint32 distrust;		/* nonzero if that may be too high */
 	slock_t mutex; /* for the rest, which only the relay writes */
 	ServerReport report;

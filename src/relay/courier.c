@@ -114,7 +114,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 
 	order_number_skip_past(journal_last_order_number(&server->id));
 	courier->inherited_below = order_number_next();
-	pg_atomic_write_u64(&slot->backlog_bytes, journal_bytes(&server->id));
+	server_slot_set_backlog(slot, journal_bytes(&server->id));
 	if (stored.stamp != 0)
 		server_slot_set_carried(slot,
 								(Carried){0, courier->inherited_below, true});

@@ -32,6 +32,8 @@
 #include "xact/prepare.h"
 #include "xact/transaction.h"
 
+#define LARGE_BACKLOG_BYTES (256 * 1024)
+
 static void
 refuse_in_phase(const char *phase, const char *hint)
 {
@@ -135,16 +137,37 @@ outbox_with_room(const Server *server, int64 n_bytes)
 	return txn_add_outbox(server);
 }
 
+/* A large count is reused, so as to take a tenth of our time at most. */
+static int64
+count_backlog_without_relay(const pg_uuid_t *server)
+{
+	static pg_uuid_t counted_server;
+	static int64 n_bytes;
+	static TimestampTz good_until;
+	TimestampTz start = GetCurrentTimestamp();
+
+	if (n_bytes < LARGE_BACKLOG_BYTES || start >= good_until ||
+		!uuid_equal(server, &counted_server))
+	{
+		n_bytes = journal_bytes(server);
+		counted_server = *server;
+		good_until = start + 10 * (GetCurrentTimestamp() - start);
+	}
+	return n_bytes;
+}
+
 static void
 check_backlog(const Server *server)
 {
-	int64 n_bytes = backlog_bytes_read(&server->id);
+	int64 n_bytes;
 
-	if (n_bytes < KB_TO_BYTES(pulsar_max_backlog_kb))
-		return;
-
-	backlog_bytes_verify(&server->id, journal_bytes);
-	n_bytes = backlog_bytes_read(&server->id);
+	if (!backlog_bytes_read(&server->id, &n_bytes))
+		n_bytes = count_backlog_without_relay(&server->id);
+	else if (n_bytes >= KB_TO_BYTES(pulsar_max_backlog_kb))
+	{
+		backlog_bytes_verify(&server->id, journal_bytes);
+		(void) backlog_bytes_read(&server->id, &n_bytes);
+	}
 	if (n_bytes >= KB_TO_BYTES(pulsar_max_backlog_kb))
 		ereport(
 			ERROR,

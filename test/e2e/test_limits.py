@@ -114,8 +114,10 @@ def test_what_is_rolled_back_takes_no_room(db, sql, topic):
 
 
 @pytest.mark.private_cluster
-def test_a_backlog_is_still_full_after_a_restart(cluster, db, sql, topic):
+@pytest.mark.parametrize("workers", ["8", "0"], ids=["with a relay", "with none"])
+def test_a_backlog_is_still_full_after_a_restart(cluster, db, sql, topic, workers):
     fill_backlog(sql, topic)
+    cluster.settings["max_worker_processes"] = workers
     cluster.restart()
     sql = db.connect()
     sql.execute("SET pulsar.max_backlog = '100kB'")
