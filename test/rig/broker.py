@@ -34,6 +34,10 @@ SETTINGS = {
     # Several threads would share one reader of the transaction buffers' snapshots as topics load.
     # One takes the last snapshot, and another waits for it for up to 30 s.
     "numTransactionReplayThreadPoolSize": "1",
+    # Aborting an acknowledgement and dispatching take two locks in opposite orders, and can
+    # deadlock the broker. With these, both happen on one thread.
+    "dispatcherDispatchMessagesInSubscriptionThread": "false",
+    "bookkeeperClientNumWorkerThreads": "1",
     "journalSyncData": "true",
     "journalMaxGroupWaitMSec": "1",
     # Without this, a message near the broker's 5 MB limit hangs the bookie.
