@@ -14,6 +14,7 @@ from logins import wait_for_error
 from rig.frames import Kind
 from rig.judge import Judge, Outgoing
 from rig.link import Link
+from rig.sanitizers import sanitizing
 from rig.waiting import PATIENCE, wait_until
 from topics import Source, texts
 
@@ -158,4 +159,5 @@ def test_prefetch_is_bounded_in_bytes(db, topic):
     source.wait_until_empty()
     growth = peak_memory(relay) - before
     print(f"the relay's peak grew by {growth // MB} MB")
-    assert growth < 250 * MB
+    if not sanitizing():  # ASan holds on to what is freed.
+        assert growth < 250 * MB
