@@ -43,11 +43,13 @@ def audit_receiving(session, topic):
 
 def audit(db, broker, routes):
     """A new judge reads the topics, since the old one's broker may have been killed."""
-    faults = Faults()
+    found = {}
     with closing(db.connect()) as session, closing(Judge(broker.service_url)) as judge:
         for source, target in routes:
-            faults += audit_receiving(session, source.topic)
+            found[f"applying {source.topic.name}"] = audit_receiving(session, source.topic)
             for topic in (source.topic, target):
                 topic.judge = judge
-                faults += audit_topic(db, session, topic)
-    return faults
+                found[f"sending to {topic.name}"] = audit_topic(db, session, topic)
+    for what, faults in found.items():
+        print(f"{what}: {faults}")
+    return sum(found.values(), Faults())
