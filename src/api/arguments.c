@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -233,4 +234,15 @@ Datum
 uuid_result(const pg_uuid_t *uuid)
 {
 	return UUIDPGetDatum(memcpy(palloc(UUID_LEN), uuid, UUID_LEN));
+}
+
+bool
+visible_subscription_argument(FunctionCallInfo fcinfo, int n,
+							  SubscriptionDef *def, bool *is_owner)
+{
+	if (!subscription_by_id(PG_GETARG_UUID_P(n), def) ||
+		subscription_is_dropped(def))
+		return false;
+	*is_owner = has_privs_of_role(GetUserId(), def->owner);
+	return *is_owner || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }

@@ -53,4 +53,8 @@ extern char *excerpt(const char *text);
 
 extern Datum uuid_result(const pg_uuid_t *uuid);
 
+/* For views, by id.  Returns false if it is gone, or not for us to see. */
+extern bool visible_subscription_argument(FunctionCallInfo fcinfo, int n,
+										  SubscriptionDef *def, bool *is_owner);
+
 #endif /* API_ARGUMENTS_H */

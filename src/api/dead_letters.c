@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid.h"
-
 #include "api/arguments.h"
 #include "api/rows.h"
 #include "compat.h"
@@ -55,11 +53,7 @@ pg_pulsar_list_dead_letters(PG_FUNCTION_ARGS)
 	bool is_owner;
 
 	rows_begin(&rows, fcinfo);
-	if (!subscription_by_id(PG_GETARG_UUID_P(0), &def) ||
-		subscription_is_dropped(&def))
-		return (Datum) 0;
-	is_owner = has_privs_of_role(GetUserId(), def.owner);
-	if (!is_owner && !has_privs_of_role(GetUserId(), ROLE_PG_MONITOR))
+	if (!visible_subscription_argument(fcinfo, 0, &def, &is_owner))
 		return (Datum) 0;
 
 	dead_letters_scan(&scan, AccessShareLock, &def.id);

@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid.h"
 #include "utils/fmgrprotos.h"
 
+#include "api/arguments.h"
 #include "api/rows.h"
 #include "compat.h"
 #include "convert.h"
@@ -104,11 +104,7 @@ pg_pulsar_subscription_status(PG_FUNCTION_ARGS)
 
 	require_preload();
 	rows_begin(&rows, fcinfo);
-	if (!subscription_by_id(PG_GETARG_UUID_P(0), &def) ||
-		subscription_is_dropped(&def))
-		return (Datum) 0;
-	is_owner = has_privs_of_role(GetUserId(), def.owner);
-	if (!is_owner && !has_privs_of_role(GetUserId(), ROLE_PG_MONITOR))
+	if (!visible_subscription_argument(fcinfo, 0, &def, &is_owner))
 		return (Datum) 0;
 
 	if ((server_state = server_condition(&def)) == NULL)
