@@ -4,8 +4,8 @@
  *	  What a publish_change trigger's definition asks for.
  *
  * A partition may number its columns in its own way, so they go by name.  The
- *key, the order of columns and the source are those of the table that the
- *trigger was created on.
+ * key, the order of columns and the source are those of the table that the
+ * trigger was created on.
  *
  *-------------------------------------------------------------------------
  */

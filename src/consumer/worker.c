@@ -4,10 +4,10 @@
  *	  The background worker of a managed consumer.
  *
  * It calls the same SQL functions as any application, and so has just the
- *rights of its role.  An error that is no message's fault ends it, and the
- *relay starts another; see relay/crew.c.  That one takes a batch's worth of
- *messages one by one, and should it die too, the message in hand has used up an
- *attempt.
+ * rights of its role.  An error that is no message's fault ends it, and the
+ * relay starts another; see relay/crew.c.  That one takes a batch's worth of
+ * messages one by one, and should it die too, the message in hand has used up
+ * an attempt.
  *
  *-------------------------------------------------------------------------
  */

@@ -13,8 +13,8 @@
  * - In a transaction the whole would conflict with earlier parts.  So where
  *   there may have been any, it follows its delivery plainly.
  * - A broker also reports a member as acknowledged while that is only pending
- *in a transaction, which may abort.  Without a claim in the inbox such a report
- *   is "hearsay", and the entry is never acknowledged as a whole.
+ *   in a transaction, which may abort.  Without a claim in the inbox such a
+ *   report is "hearsay", and the entry is never acknowledged as a whole.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,9 +4,9 @@
  *	  The background workers of a subscription's managed consumer.
  *
  * The relay runs them for as long as it receives for the subscription, and
- *takes them with it when it exits.  So they start with the server, follow a
- *failover, and are out of the way of DROP DATABASE, all without a launcher of
- *their own.
+ * takes them with it when it exits.  So they start with the server, follow a
+ * failover, and are out of the way of DROP DATABASE, all without a launcher of
+ * their own.
  *
  *-------------------------------------------------------------------------
  */

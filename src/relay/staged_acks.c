@@ -5,9 +5,9 @@
  *
  * They are pending on the broker, which refuses them if another client's are.
  * To the relay nothing has changed, for they may never commit: the messages
- *stay reserved, and if the stage does commit they are acknowledged once more,
+ * stay reserved, and if the stage does commit they are acknowledged once more,
  * plainly.  The inbox alone has those that the relay does not hold, and the
- *last member of a batch that is acknowledged in parts.
+ * last member of a batch that is acknowledged in parts.
  *
  *-------------------------------------------------------------------------
  */

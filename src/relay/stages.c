@@ -6,7 +6,7 @@
  * The protocol with the broker is in staging.c.  This is the one with sessions:
  *
  * 1. A session draws a random "ticket", shows it in its slot, and sends it with
- *a draft of its operations.  That is an "order".
+ *    a draft of its operations.  That is an "order".
  * 2. The order waits for the journal rows that committed before it, which would
  *    only overtake its stage.  Then stages and deliveries take turns.
  * 3. The session takes the ticket down when its operations change, and when its

@@ -4,7 +4,8 @@
  *	  Deliveries that are begun before their database transaction commits.
  *
  * 1. A "stage" goes through a delivery's steps up to the last receipt, but
- *writes no witness.  It stays open while other deliveries and stages follow.
+ *    writes no witness.  It stays open while other deliveries and stages
+ *    follow.
  * 2. If its journal row arrives, under the same ticket, the stage gets its
  *    witness and commits.
  * 3. Otherwise it is aborted: when its driver says so, when its time is up, or

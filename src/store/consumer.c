@@ -5,7 +5,7 @@
  *
  * Nothing keeps a consumer's handler or role from being dropped, so that
  * migrations need not know of it.  It is checked instead: by the relay before
- *it starts a worker, by the worker before each transaction, and by the view.
+ * it starts a worker, by the worker before each transaction, and by the view.
  *
  *-------------------------------------------------------------------------
  */
