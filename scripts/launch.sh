@@ -21,5 +21,5 @@ launch() {
 			apt-get install -y -qq --no-install-recommends python3 python3-venv >&2
 		echo >&2
 	fi
-	PYTHONPATH=$checkout/scripts:$checkout/test exec python3 -m "commands.$module" "$@"
+	PYTHONPATH=$checkout:$checkout/scripts:$checkout/test exec python3 -m "commands.$module" "$@"
 }

@@ -1,1 +1,1 @@
-"""What scripts/demo, scripts/test and .ci/run do. The servers they start come from test/rig."""
+"""What the commands in scripts/ and .ci/run do. The servers they start come from test/rig."""

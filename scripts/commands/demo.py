@@ -1,16 +1,13 @@
 """scripts/demo"""
 
 import argparse
-import os
 import signal
 import subprocess
-import sys
 import uuid
 from contextlib import ExitStack
-from pathlib import Path
 
 from commands.entry import run_command
-from commands.environment import python_environment
+from commands.environment import restart_with_packages
 from commands.prerequisites import install_prerequisites
 from rig.broker import Broker
 from rig.cluster import Cluster, forget_libpq_variables
@@ -45,14 +42,6 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _restart_with_packages() -> None:
-    """Starts over in the Python environment, unless this is it."""
-    programs = python_environment()
-    if Path(sys.prefix) != programs.parent:
-        python = str(programs / "python")
-        os.execv(python, [python, "-m", "commands.demo", *sys.argv[1:]])
-
-
 def _psql_prompt(cluster: Cluster) -> None:
     # At the prompt, Ctrl-C is psql's way to cancel a query.
     previous = signal.signal(signal.SIGINT, lambda *_: None)
@@ -66,7 +55,7 @@ def main() -> int:
     arguments = _parse_arguments()
     service_url = arguments.service_url
     pg_config = install_prerequisites(broker=not service_url, python=True)
-    _restart_with_packages()
+    restart_with_packages("commands.demo")
     from commands.story import Story  # Needs those packages.
 
     forget_libpq_variables()

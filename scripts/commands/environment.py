@@ -1,6 +1,7 @@
 """A Python environment with the pinned packages, kept in the cache."""
 
 import hashlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -36,3 +37,11 @@ def python_environment(*, linters: bool = False) -> Path:
             _install(root, linter_pins)
             has_linters.touch()
         return root / "bin"
+
+
+def restart_with_packages(module: str) -> None:
+    """Starts over in the Python environment, unless this is it."""
+    programs = python_environment()
+    if Path(sys.prefix) != programs.parent:
+        python = str(programs / "python")
+        os.execv(python, [python, "-m", module, *sys.argv[1:]])

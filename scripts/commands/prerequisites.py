@@ -82,12 +82,11 @@ def _missing_for_postgres(bindir: Path, e2e: bool) -> list[str]:
     return missing
 
 
-def _missing_for_broker(e2e: bool) -> list[str]:
+def _missing_for_broker(javac: bool) -> list[str]:
     missing = []
     java = find_java()
-    # The tests run the Java client from its source.
-    if java is None or (e2e and not can_compile(java)):
-        kind = "jdk" if e2e else "jre"
+    if java is None or (javac and not can_compile(java)):
+        kind = "jdk" if javac else "jre"
         oldest = chosen_release().oldest_java
         runtimes = (f"openjdk-{v}-{kind}-headless" for v in _JAVA_VERSIONS if v >= oldest)
         runtime = next(filter(apt.offered_versions, runtimes), None)
@@ -104,6 +103,7 @@ def install_prerequisites(
     broker: bool,
     python: bool,
     e2e: bool = False,
+    javac: bool = False,
     extra: Sequence[str] = (),
     postgres: int | None = None,
 ) -> str:
@@ -115,7 +115,8 @@ def install_prerequisites(
             missing.append(_CURL_PACKAGES[0])
         missing += _missing_for_postgres(bindir, e2e)
         if broker:
-            missing += _missing_for_broker(e2e)
+            # The tests run the Java client from its source.
+            missing += _missing_for_broker(javac or e2e)
         if python and importlib.util.find_spec("ensurepip") is None:
             missing.append("python3-venv")
         if missing:

@@ -45,18 +45,24 @@ def jars_are_cached() -> bool:
     return (cache() / _entry_name(chosen_release())).exists()
 
 
-def broker_jars() -> Path:
-    """The directory of the chosen release's jars. It appears whole or not at all."""
-    release = chosen_release()
-    with cache_entry(_entry_name(release)) as jars:
+def maven_jars(name: str, pom: str, what: str) -> Path:
+    """The cache's directory of a project's dependencies. It appears whole or not at all."""
+    with cache_entry(name) as jars:
         if not jars.exists():
             with (
-                step(f"Fetching Apache Pulsar {release.version} (about 240 MB, once) into {jars}"),
+                step(f"Fetching {what} into {jars}"),
                 tempfile.TemporaryDirectory(dir=jars.parent) as scratch,
             ):
                 project = Path(scratch)
-                (project / "pom.xml").write_text(_pom(release))
+                (project / "pom.xml").write_text(pom)
                 goal = ["dependency:copy-dependencies", "-DoutputDirectory=lib"]
                 run_quietly(["mvn", "--batch-mode", "--quiet", *goal], cwd=project)
                 (project / "lib").rename(jars)
         return jars
+
+
+def broker_jars() -> Path:
+    """The directory of the chosen release's jars."""
+    release = chosen_release()
+    what = f"Apache Pulsar {release.version} (about 240 MB, once)"
+    return maven_jars(_entry_name(release), _pom(release), what)

@@ -17,12 +17,13 @@ from rig.processes import last_lines, spawn_server, uninterrupted
 from rig.releases import chosen_release
 from rig.waiting import PATIENCE, wait_until
 
+# A short life on few cores favours a quick start over peak speed.
+QUICK_START_OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
 _JAVA_OPTIONS = [
     "-Xmx1g",
     "-XX:MaxDirectMemorySize=1g",
-    # A short life on few cores favours a quick start over peak speed.
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
+    *QUICK_START_OPTIONS,
     "-XX:-UsePerfData",
     "-Dlog4j2.level=INFO",
     *(

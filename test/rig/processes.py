@@ -66,7 +66,7 @@ def last_lines(text: str, count: int = 30) -> str:
     return "\n".join(text.splitlines()[-count:])
 
 
-def _status(pid: int) -> list[str]:
+def process_status(pid: int) -> list[str]:
     """The fields of /proc/<pid>/stat from the state on; empty if there is no such process."""
     try:
         return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
@@ -75,9 +75,9 @@ def _status(pid: int) -> list[str]:
 
 
 def is_alive(pid: int) -> bool:
-    return _status(pid)[:1] not in ([], ["Z"])
+    return process_status(pid)[:1] not in ([], ["Z"])
 
 
 def children_of(parent: int) -> list[int]:
     pids = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
-    return [pid for pid in pids if _status(pid)[1:2] == [str(parent)]]
+    return [pid for pid in pids if process_status(pid)[1:2] == [str(parent)]]

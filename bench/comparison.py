@@ -1,0 +1,72 @@
+"""The comparison: every contender of a workload in turn, round after round."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bench import workloads
+from bench.arrivals import ArrivalError
+from bench.contenders import WORKLOADS
+from bench.figures import Results, Round
+from bench.pgbench import Load
+from bench.plan import Plan
+from bench.testbed import Testbed
+
+SECONDS = 6
+LATENCY_RATE = 200
+BULK_MESSAGES = 300_000
+_CONSUMED_MESSAGES = 100_000
+
+_SHORT_WARMUP = 1 / 6
+
+
+def _warmup_share(workload: str, contender: str) -> float:
+    """Short where a whole round would warm nothing more: no JVM, a trickle, or no batches."""
+    short = (
+        contender == "none" or workload == "latency" or (workload, contender) == ("bulk", "default")
+    )
+    return _SHORT_WARMUP if short else 1
+
+
+def _round(bed: Testbed, plan: Plan, workload: str, contender: str, share: float) -> Round:
+    topic, seconds = bed.topic("orders"), plan.scaled(SECONDS * share)
+    match workload:
+        case "commits":
+            return workloads.commits(bed, contender, topic, Load(seconds))
+        case "latency":
+            return workloads.latency(bed, contender, topic, Load(seconds, rate=LATENCY_RATE))
+        case "bulk":
+            return workloads.bulk(bed, contender, topic, plan.scaled(BULK_MESSAGES * share))
+        case _:
+            return workloads.consume(bed, contender, plan.scaled(_CONSUMED_MESSAGES * share))
+
+
+def _medians(bed: Testbed, plan: Plan, workload: str) -> Results:
+    contenders = [name for name in WORKLOADS[workload] if name in plan.contenders]
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for number in range(-plan.warmup, plan.rounds):
+        warming = number < 0
+        label = f"warm-up {number + plan.warmup + 1}" if warming else f"round {number + 1}"
+        # The order turns round, so that a steady drift favours nobody.
+        for contender in contenders[:: -1 if number % 2 else 1]:
+            share = _warmup_share(workload, contender) if warming else 1
+            try:
+                outcome = _round(bed, plan, workload, contender, share)
+            except ArrivalError as error:
+                raise ArrivalError(f"{workload}, {label}, {contender}: {error}") from None
+            print(f"{workload:<8}{label:<10}{contender:<9}{outcome}", flush=True)
+            if not warming:
+                for metric, figure in outcome.figures.items():
+                    samples[metric][contender].append(figure)
+    return {
+        metric: {contender: statistics.median(figures) for contender, figures in of.items()}
+        for metric, of in samples.items()
+    }
+
+
+def compare(bed: Testbed, plan: Plan, names: Sequence[str]) -> Results:
+    results: Results = {}
+    with bed.jvm("sink").opened(bed.topic("orders")):
+        for workload in names:
+            results |= _medians(bed, plan, workload)
+    return results

@@ -1,0 +1,34 @@
+"""Who competes, and in what."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    short_title: str
+    after_a_crash: str
+
+
+CONTENDERS = {
+    "none": Contender("No messaging", "No messaging", ""),
+    "default": Contender("pg_pulsar", "pg_pulsar", "exactly once"),
+    "mixed": Contender("pg_pulsar, `batching 'mixed'`", "pg_pulsar, mixed", "exactly once"),
+    "java": Contender(
+        "Java client, a Pulsar transaction around each commit", "Java transactions", "can lose"
+    ),
+    "poller": Contender("Outbox table and a Java poller", "Outbox poller", "can duplicate"),
+    "debezium": Contender("Outbox table and Debezium's engine", "Debezium", "can duplicate"),
+    "producer": Contender("Java client, one Pulsar transaction", "Java producer", ""),
+    "consumer": Contender("Java consumer with a table of seen ids", "Java consumer", ""),
+}
+
+EXTENSION = ("default", "mixed")
+
+# Each workload's contenders. Batching concerns only sends, so `mixed` does not consume.
+WORKLOADS = {
+    "commits": ("none", *EXTENSION, "java", "poller", "debezium"),
+    "latency": (*EXTENSION, "java", "poller", "debezium"),
+    "bulk": (*EXTENSION, "producer"),
+    "consume": ("default", "consumer"),
+}
