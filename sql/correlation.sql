@@ -179,6 +179,7 @@ SELECT names();
 
 BEGIN READ ONLY;
 SELECT attempt($$SELECT add('G', 'read only')$$);
+SELECT attempt($$SELECT pulsar.txn_prepare_commit('read only')$$);
 ROLLBACK;
 
 SELECT count(*) FROM pulsar.correlations;

@@ -19,7 +19,10 @@ pg_pulsar_txn_prepare_commit(PG_FUNCTION_ARGS)
 {
 	require_preload();
 	if (!PG_ARGISNULL(0))
+	{
+		require_writable("txn_prepare_commit()");
 		return forward_call(fcinfo, 0);
+	}
 	if (schemas_are_uncommitted())
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
