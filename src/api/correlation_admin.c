@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * correlation_admin.c
- *	  Seeing and ending correlation ids from outside, and DDL that meets them.
+ *	  Seeing and ending correlation ids from outside.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,13 +10,11 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
-#include "storage/procarray.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
 #include "api/correlation.h"
-#include "api/correlation_admin.h"
 #include "api/rows.h"
 #include "compat.h"
 #include "held/sleep.h"
@@ -24,9 +22,6 @@
 #include "store/correlations.h"
 
 #define POLL_MS 10
-
-/* How long a client that has disconnected may take to exit. */
-#define CLIENT_PATIENCE_MS 1000
 
 static const char *
 state_name(const Correlation *row, bool is_held)
@@ -133,36 +128,4 @@ pg_pulsar_terminate_correlation(PG_FUNCTION_ARGS)
 		held_sleep(WAIT_FOR_SESSION, time_after_ms(POLL_MS));
 	}
 	PG_RETURN_BOOL(true);
-}
-
-/* While clients are connected the command will fail, and must cost no id. */
-void
-correlations_make_way(Oid database)
-{
-	TimestampTz deadline = time_after_ms(CLIENT_PATIENCE_MS);
-
-	if (held_slots_stop_database(database, false) == 0)
-		return;
-
-	while (CountDBConnections(database) > (database == MyDatabaseId))
-	{
-		if (GetCurrentTimestamp() >= deadline)
-			return;
-		held_sleep(WAIT_FOR_SESSION, time_after_ms(POLL_MS));
-	}
-	(void) held_slots_stop_database(database, true);
-}
-
-/* Every open id has ended by now: it held a lock on the table. */
-void
-correlations_check_drop(Oid relid)
-{
-	if (correlation_table_is_unresolved(relid))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_OBJECT_IN_USE),
-			 errmsg(
-				 "cannot drop extension \"pg_pulsar\" because datasources have yet to be told an outcome"),
-			 errhint(
-				 "Wait until pulsar.correlations shows nothing unresolved, or drop those foreign servers to give up.")));
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ddl.c
- *	  The wrapper's validator, and the DDL that concerns servers and relays.
+ *	  Following the DDL that concerns servers and relays.
  *
  * Hooks do this rather than event triggers, which session_replication_role can
  * switch off and which do not see commands on databases.
@@ -10,24 +10,21 @@
  */
 #include "postgres.h"
 
-#include "access/reloptions.h"
 #include "access/table.h"
 #include "catalog/indexing.h"
 #include "catalog/objectaccess.h"
-#include "catalog/pg_authid.h"
 #include "catalog/pg_user_mapping.h"
-#include "commands/dbcommands.h"
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/syscache.h"
 
-#include "api/correlation_admin.h"
 #include "api/ddl.h"
+#include "api/make_way.h"
+#include "api/validator.h"
 #include "compat.h"
 #include "ipc/relays.h"
 #include "ipc/reports.h"
+#include "store/correlations.h"
 #include "store/subscription.h"
 #include "xact/callbacks.h"
 #include "xact/state.h"
@@ -37,41 +34,6 @@
 
 static object_access_hook_type previous_object_access_hook;
 static ProcessUtility_hook_type previous_utility_hook;
-
-/* Keeps a statement out of the log, whatever error it meets. */
-static void
-hide_statement(void *unused)
-{
-	errhidestmt(true);
-	errhidecontext(true);
-}
-
-PG_FUNCTION_INFO_V1(pg_pulsar_validate_options);
-Datum
-pg_pulsar_validate_options(PG_FUNCTION_ARGS)
-{
-	List *definitions = untransformRelOptions(PG_GETARG_DATUM(0));
-	const char *file = options_find_file(definitions);
-	ErrorContextCallback discretion = {error_context_stack, hide_statement};
-	ServerOptions options;
-	Failure failure;
-
-	/* An option that is refused may well be a secret. */
-	error_context_stack = &discretion;
-	if (file != NULL && !superuser())
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied to set option \"%s\"", file),
-			 errdetail(
-				 "Only superusers may name a file, or change an object that does."),
-			 errhint("Drop the option, or ask a superuser.")));
-	options_init(&options);
-	if (!options_parse(definitions, PG_GETARG_OID(1), &options, &failure))
-		failure_report(ERROR, &failure);
-	error_context_stack = discretion.previous;
-	PG_RETURN_VOID();
-}
 
 /* The name that the running command has given a server, if that is ours. */
 static char *
@@ -184,6 +146,20 @@ before_journal_dropped(Oid relid)
 	xact_post_at_commit(NEWS_CATALOG);
 }
 
+/* Every open id has ended by now: it held a lock on the table. */
+static void
+refuse_unresolved_correlations(Oid relid)
+{
+	if (correlation_table_is_unresolved(relid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot drop extension \"pg_pulsar\" because datasources have yet to be told an outcome"),
+			 errhint(
+				 "Wait until pulsar.correlations shows nothing unresolved, or drop those foreign servers to give up.")));
+}
+
 static void
 on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 				 void *arg)
@@ -193,11 +169,12 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 	if (previous_object_access_hook)
 		previous_object_access_hook(access, catalog, oid, sub_id, arg);
 
-	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0 &&
-		is_journal_table(oid))
-		before_journal_dropped(oid);
 	if (access == OAT_DROP && catalog == RelationRelationId && sub_id == 0)
-		correlations_check_drop(oid);
+	{
+		if (is_journal_table(oid))
+			before_journal_dropped(oid);
+		refuse_unresolved_correlations(oid);
+	}
 	if (catalog == UserMappingRelationId && tables_exist())
 		xact_post_at_commit(NEWS_CATALOG);
 	if (catalog != ForeignServerRelationId ||
@@ -213,84 +190,6 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 	xact_post_at_commit(NEWS_CATALOG);
 }
 
-static char *
-string_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
-		if (strcmp(option->defname, name) == 0 && option->arg != NULL)
-			return defGetString(option);
-	}
-	return NULL;
-}
-
-/* The database that a command can only work on if nobody is connected. */
-static const char *
-database_needed_alone(Node *statement)
-{
-	const char *template;
-
-	switch (nodeTag(statement))
-	{
-		case T_DropdbStmt:
-			return ((DropdbStmt *) statement)->dbname;
-		case T_CreatedbStmt:
-			template = string_option(((CreatedbStmt *) statement)->options,
-									 "template");
-			return template ? template : "template1";
-		case T_RenameStmt:
-			return ((RenameStmt *) statement)->renameType == OBJECT_DATABASE
-					   ? ((RenameStmt *) statement)->subname
-					   : NULL;
-		case T_AlterDatabaseStmt:
-			return string_option(((AlterDatabaseStmt *) statement)->options,
-								 "tablespace")
-					   ? ((AlterDatabaseStmt *) statement)->dbname
-					   : NULL;
-		default:
-			return NULL;
-	}
-}
-
-static bool
-may_copy_as_template(Oid database)
-{
-	HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
-	HeapTuple template =
-		SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
-	bool allowed = role != NULL && template != NULL &&
-				   ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb &&
-				   ((Form_pg_database) GETSTRUCT(template))->datistemplate;
-
-	if (role != NULL)
-		ReleaseSysCache(role);
-	if (template != NULL)
-		ReleaseSysCache(template);
-	return allowed;
-}
-
-/* A command that is going to be refused must not interrupt the relay. */
-static void
-make_way_for(Node *statement)
-{
-	const char *name = database_needed_alone(statement);
-	Oid database = name ? get_database_oid(name, true) : InvalidOid;
-
-	if (!OidIsValid(database) ||
-		(database == MyDatabaseId && !IsA(statement, CreatedbStmt)))
-		return;
-	if (database_ownercheck(database, GetUserId()) ||
-		(IsA(statement, CreatedbStmt) && may_copy_as_template(database)))
-	{
-		xact_suspend_relay(database);
-		correlations_make_way(database);
-	}
-}
-
 static bool
 ends_prepared_transaction(Node *statement)
 {
@@ -299,40 +198,6 @@ ends_prepared_transaction(Node *statement)
 				TRANS_STMT_COMMIT_PREPARED ||
 			((TransactionStmt *) statement)->kind ==
 				TRANS_STMT_ROLLBACK_PREPARED);
-}
-
-static bool
-is_pulsar_server(const char *name)
-{
-	ForeignServer *server = GetForeignServerByName(name, true);
-
-	return server != NULL &&
-		   server->fdwid == get_foreign_data_wrapper_oid(WRAPPER_NAME, true);
-}
-
-static bool
-changes_login(Node *statement)
-{
-	if (IsA(statement, AlterUserMappingStmt))
-		return is_pulsar_server(
-			((AlterUserMappingStmt *) statement)->servername);
-	return IsA(statement, CreateUserMappingStmt) &&
-		   is_pulsar_server(((CreateUserMappingStmt *) statement)->servername);
-}
-
-/* One relay delivers for all roles, so any other mapping would be a lie. */
-static void
-require_public_mapping(const CreateUserMappingStmt *statement)
-{
-	if (statement->user->roletype != ROLESPEC_PUBLIC)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("server \"%s\" cannot have a user mapping for one role",
-					statement->servername),
-			 errdetail("A pulsar server logs in with one identity."),
-			 errhint(
-				 "Use CREATE USER MAPPING FOR PUBLIC, and a server for each identity.")));
 }
 
 static void
