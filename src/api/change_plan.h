@@ -23,8 +23,7 @@ typedef struct ChangePlan
 	const char *topic;
 	const char *server; /* or NULL */
 	const char *source; /* as JSON */
-	Oid reader; /* the table's owner if the user may not read it; or InvalidOid
-				 */
+	Oid reader;			/* the table's owner, unless the user may read it all */
 	Columns key;
 	Columns columns;
 	bool needs_fixed_settings; /* which the text of some column depends on */

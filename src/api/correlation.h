@@ -9,9 +9,9 @@
 #define API_CORRELATION_H
 
 #include "fmgr.h"
+#include "utils/uuid.h"
 
 #include "held/call.h"
-#include "ipc/held_slots.h"
 
 /* Make this very call in the session of the id that is its argument "n". */
 extern Datum forward_call(FunctionCallInfo fcinfo, int n);

@@ -18,6 +18,7 @@
 #include "api/rows.h"
 #include "compat.h"
 #include "held/sleep.h"
+#include "ipc/held_slots.h"
 #include "settings.h"
 #include "store/correlations.h"
 

@@ -9,8 +9,6 @@
 
 #include "api/arguments.h"
 #include "api/rows.h"
-#include "compat.h"
-#include "convert.h"
 #include "ipc/relays.h"
 #include "store/dead_letters.h"
 #include "xact/callbacks.h"

@@ -27,7 +27,7 @@ extern Assignment my_assignment;
 extern void duty_begin(Duty *duty);
 extern void duty_commit(void);
 
-/* Run one of our own statements, whose last argument may be of any type. */
+/* Run one of our own queries, with a text as $1 and any value as $2. */
 extern void duty_execute(const char *query, const char *first, Oid type,
 						 Datum second);
 

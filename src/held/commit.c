@@ -38,12 +38,12 @@
 #include "held/participants.h"
 #include "held/sleep.h"
 
+/* The end of the lifetime bounds this wait. */
 static void
 mark_durably(const Correlation *row)
 {
 	correlation_mark(row);
-	(void) await_durability(XactLastRecEnd,
-							DT_NOEND); /* the lifetime's limit */
+	(void) await_durability(XactLastRecEnd, DT_NOEND);
 }
 
 static void
@@ -75,8 +75,7 @@ commit_only_remote(Correlation *row, Remote *remote)
 
 	if (row->id != NULL)
 	{
-		/* A connection that died while the id was idle is no cause for doubt.
-		 */
+		/* A connection that died while idle is no cause for doubt. */
 		if (!remote_run(remote, "SELECT"))
 			remote_raise(remote);
 		doubt.state = CORRELATION_IN_DOUBT;

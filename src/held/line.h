@@ -8,9 +8,11 @@
 #ifndef HELD_LINE_H
 #define HELD_LINE_H
 
+#include "access/htup.h"
+#include "lib/stringinfo.h"
 #include "storage/shm_mq.h"
+#include "utils/tuplestore.h"
 
-#include "held/call.h"
 #include "ipc/held_slots.h"
 
 /* The caller's end. */
@@ -33,8 +35,7 @@ extern void line_advance(Line *line, const StringInfoData *request,
 /* Give up the slot, and cancel the call if it is still running. */
 extern void line_close(Line *line);
 
-/* The held session's end.  While it has a call, ereport() goes to the caller.
- */
+/* The held session's end.  During a call, ereport() goes to the caller. */
 extern bool line_take_call(HeldSlot *slot);
 extern void line_receive(StringInfo request);
 extern void line_send_row(HeapTuple row);

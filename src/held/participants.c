@@ -26,6 +26,7 @@
 #include "held/branch.h"
 #include "held/local.h"
 #include "held/participants.h"
+#include "store/correlations.h"
 #include "xact/state.h"
 
 typedef struct Participant

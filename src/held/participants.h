@@ -8,8 +8,9 @@
 #ifndef HELD_PARTICIPANTS_H
 #define HELD_PARTICIPANTS_H
 
+#include "utils/uuid.h"
+
 #include "held/remote.h"
-#include "store/correlations.h"
 
 extern void participants_init(void);
 

@@ -16,8 +16,7 @@
  */
 extern void query_read(const char *query, Call *call);
 
-/* An error context callback: the position is in this query, not the caller's.
- */
+/* An error context callback: positions are in this query, not the caller's. */
 extern void query_locate_error(void *query);
 
 #endif /* HELD_QUERY_H */

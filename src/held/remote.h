@@ -43,8 +43,7 @@ extern bool remote_await(Remote *remote, TimestampTz deadline);
 extern bool remote_run(Remote *remote, const char *format, ...)
 	pg_attribute_printf(2, 3);
 
-/* Returns false, and leaves the command running, if it has not ended by then.
- */
+/* Returns false at the deadline, and leaves the command running. */
 extern bool remote_poll(Remote *remote, TimestampTz deadline);
 
 /* Whether the last command returned a row that begins with true. */

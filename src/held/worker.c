@@ -36,6 +36,9 @@
 /* A worker that idles keeps others from starting, so it does not for long. */
 #define IDLE_MS 5000
 
+/* After that, it stays only for a caller that has reserved it. */
+#define OVERSTAY_POLL_MS 10
+
 #define PRUNE_INTERVAL_MS 1000
 #define ROWS_PER_PRUNING 2000
 
@@ -192,9 +195,7 @@ serve_calls(void)
 			return;
 		else
 		{
-			/* Past its time, it is waiting for a caller that has reserved it.
-			 */
-			TimestampTz soon = time_after_ms(10);
+			TimestampTz soon = time_after_ms(OVERSTAY_POLL_MS);
 
 			held_sleep(WAIT_FOR_CALLER, Max(leave_at, soon));
 		}

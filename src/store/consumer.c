@@ -165,8 +165,7 @@ check_handler(const ConsumerDef *def, const char *role, Failure *failure)
 		return InvalidOid;
 	}
 
-	/* Whoever reuses the name of a dropped one must not get the role's rights.
-	 */
+	/* Whoever reuses a dropped one's name must not get the role's rights. */
 	handler = (Form_pg_proc) GETSTRUCT(tuple);
 	oid = handler->oid;
 	if (handler->proowner != def->handler_owner &&

@@ -160,6 +160,12 @@ invalidate(Datum unused, Oid relid)
 		invalidations++;
 }
 
+static bool
+is_binary(SchemaType type)
+{
+	return type == SCHEMA_AVRO || type == SCHEMA_PROTOBUF_NATIVE;
+}
+
 static void
 cache_row(const TableScan *scan, SchemaType type)
 {
@@ -190,7 +196,7 @@ fill_cache(void)
 
 	scan_prepare(&scan, TABLE_SCHEMAS, VIEW_LATEST, AccessShareLock);
 	while (scan_next(&scan))
-		if (schema_type_is_binary(type_of_row(&scan)))
+		if (is_binary(type_of_row(&scan)))
 			cache_row(&scan, type_of_row(&scan));
 	scan_end(&scan);
 	cached_at = seen;

@@ -24,12 +24,6 @@ typedef struct TopicSchema
 extern SchemaType schema_type_by_name(const char *name);
 extern const char *schema_type_name(SchemaType type);
 
-static inline bool
-schema_type_is_binary(SchemaType type)
-{
-	return type == SCHEMA_AVRO || type == SCHEMA_PROTOBUF_NATIVE;
-}
-
 /* Reading yields SCHEMA_NONE for none, and writing that removes one. */
 extern TopicSchema schema_read(const pg_uuid_t *server, const char *topic);
 extern void schema_write(const pg_uuid_t *server, const char *topic,
