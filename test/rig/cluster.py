@@ -13,6 +13,7 @@ from rig.errors import RigError
 from rig.installation import Installation, scratch_directory
 from rig.processes import children_of, is_alive, last_lines, spawn_server, uninterrupted
 from rig.progress import run_quietly
+from rig.server import Server
 from rig.waiting import PATIENCE, wait_until
 
 SUPERUSER = "postgres"
@@ -33,10 +34,9 @@ _CRASH = re.compile(
 )
 
 
-class Cluster:
-    """As a context manager it starts, and in the end removes every trace of itself.
+class Cluster(Server):
+    """It trusts every connection, and so listens only on a socket in its private directory.
 
-    It trusts every connection, and so listens only on a socket in its private directory.
     `settings` override lines of postgresql.conf, and are read anew at each start.
     """
 
@@ -54,7 +54,6 @@ class Cluster:
         self._log.touch()
         self.log_checked = 0
         """The `log_position` up to which its user has looked for crashes."""
-        self._process: subprocess.Popen[bytes] | None = None
         self._killed: set[int] = set()
         self._as_owner: list[str] = []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
@@ -65,21 +64,6 @@ class Cluster:
                 f"--regid={owner.pw_gid}",
                 "--clear-groups",
             ]
-
-    def __enter__(self) -> "Cluster":
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     def environment(self, database: str = "postgres") -> dict[str, str]:
         """Our environment, with libpq's variables leading to this cluster and nowhere else."""

@@ -1,13 +1,11 @@
 """A server that runs from the broker's jars, in a directory of its own."""
 
 import signal
-import subprocess
 import tempfile
 import zlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from rig.errors import RigError
 from rig.jars import broker_jars
@@ -15,6 +13,7 @@ from rig.java import find_java
 from rig.paths import cache
 from rig.processes import last_lines, spawn_server, uninterrupted
 from rig.releases import chosen_release
+from rig.server import Server
 from rig.waiting import PATIENCE, wait_until
 
 # A short life on few cores favours a quick start over peak speed.
@@ -34,8 +33,6 @@ _JAVA_OPTIONS = [
 
 _STARTUP_SECONDS = 180
 
-_Self = TypeVar("_Self", bound="JavaServer")
-
 
 def java_command() -> list[str | Path]:
     """Runs Java with the broker's jars. A class or a source file has to follow."""
@@ -51,9 +48,7 @@ def class_archive() -> Path:
     return cache() / f"classes-{chosen_release().version}-{java:08x}.jsa"
 
 
-class JavaServer(ABC):
-    """As a context manager it starts, and in the end removes every trace of itself."""
-
+class JavaServer(Server):
     def __init__(self, name: str) -> None:
         self._name = name
         self.java = java_command()
@@ -62,7 +57,6 @@ class JavaServer(ABC):
         self._directory = tempfile.TemporaryDirectory(prefix=f"pg_pulsar-{name}-")
         self.directory = Path(self._directory.name)
         self._log = self.directory / f"{name}.log"
-        self._process: subprocess.Popen[bytes] | None = None
 
     @abstractmethod
     def command(self) -> list[str | Path]:
@@ -70,21 +64,6 @@ class JavaServer(ABC):
 
     @abstractmethod
     def is_ready(self) -> bool: ...
-
-    def __enter__(self: _Self) -> _Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     def log(self) -> str:
         return self._log.read_text(errors="replace")
