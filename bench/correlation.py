@@ -1,21 +1,21 @@
 """What a call of txn_cud costs, beside the same statement run directly and dblink_exec.
 
-    PYTHONPATH=test python3 bench/correlation.py
-
 One pgbench client runs each contender in turn, round after round, against a throwaway cluster.
 Each ratio is taken within a round, and the median is reported. No broker is needed.
 """
 
-import argparse
 import os
-import re
-import shutil
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rig.cluster import Cluster, forget_libpq_variables
-from rig.installation import staged_installation
-from rig.processes import unwind_on_signals
+from bench.pgbench import pgbench
+from bench.plan import Plan
+from bench.report import table
+from rig.cluster import Cluster
+from rig.installation import Installation
+
+_SECONDS = 2
 
 _LITERAL = "INSERT INTO names(name) VALUES ('A')"
 _BOUND = "'INSERT INTO names(name) VALUES (?)', 'A'"
@@ -67,48 +67,41 @@ def _set_up(cluster: Cluster) -> None:
 
 
 def _microseconds_per_call(cluster: Cluster, contender: Contender, seconds: int) -> float:
-    script = cluster.directory / "contender.sql"
-    script.write_text(contender.script())
-    script.chmod(0o644)
-    report = cluster.run_as_owner("pgbench", "--no-vacuum", f"--time={seconds}", "--file", script)
-    (rate,) = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
-    return 1e6 / float(rate) / contender.calls
+    options = "--protocol=simple", f"--time={seconds}"
+    rate = pgbench(cluster, cluster.environment(), contender.script(), *options)
+    return 1e6 / rate / contender.calls
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Measures the cost of txn_cud.")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2, help="for each contender in a round")
-    arguments = parser.parse_args()
-    forget_libpq_variables()
-    unwind_on_signals()
-
-    pg_config = os.environ.get("PG_CONFIG") or shutil.which("pg_config") or "pg_config"
-    costs: dict[Contender, list[float]] = {
-        contender: [] for contender in (_DIRECT, _OPEN_ID, _DBLINK, _NO_ID, _NO_ID_REMOTE)
-    }
-    with (
-        staged_installation(pg_config) as installation,
-        Cluster(installation, {"fsync": "on"}) as cluster,
-    ):
-        _set_up(cluster)
-        for _ in range(arguments.rounds):
-            for contender, samples in costs.items():
-                samples.append(_microseconds_per_call(cluster, contender, arguments.seconds))
-
-    print(f"{len(os.sched_getaffinity(0))} cores, load average {os.getloadavg()[0]:.1f}\n")
-    for contender, samples in costs.items():
-        print(f"{contender.name:<34}{statistics.median(samples):>9.0f} µs a call")
-    print()
+def _tables(costs: Mapping[Contender, list[float]]) -> list[str]:
+    times = [[of.name, f"{statistics.median(samples):.0f}"] for of, samples in costs.items()]
+    rows = []
     for contender, baseline, target in _TARGETS:
         ratios = [
             ours / theirs for ours, theirs in zip(costs[contender], costs[baseline], strict=True)
         ]
-        print(
-            f"{contender.name:<26}{statistics.median(ratios):>5.2f}"
-            f" ({min(ratios):.2f} to {max(ratios):.2f}; at most {target}) of: {baseline.name}"
+        median, spread = (
+            f"{statistics.median(ratios):.2f}",
+            f"{min(ratios):.2f} to {max(ratios):.2f}",
         )
+        rows.append([contender.name, baseline.name, median, spread, f"at most {target}"])
+    return [
+        table(["Call", "Time (µs)"], times),
+        table(["Call", "Time, relative to", "Ratio", "Range", "Target"], rows),
+        f"{len(os.sched_getaffinity(0))} cores, load average {os.getloadavg()[0]:.1f}",
+    ]
 
 
-if __name__ == "__main__":
-    main()
+def measure_correlation(
+    installation: Installation, plan: Plan, settings: Mapping[str, str]
+) -> list[str]:
+    """The sections of the report."""
+    costs: dict[Contender, list[float]] = {
+        contender: [] for contender in (_DIRECT, _OPEN_ID, _DBLINK, _NO_ID, _NO_ID_REMOTE)
+    }
+    with Cluster(installation, {"fsync": "on", **settings}) as cluster:
+        _set_up(cluster)
+        for number in range(1, plan.rounds + 1):
+            for contender, samples in costs.items():
+                samples.append(_microseconds_per_call(cluster, contender, plan.scaled(_SECONDS)))
+                print(f"round {number}  {contender.name:<34}{samples[-1]:>9.0f} µs", flush=True)
+    return _tables(costs)

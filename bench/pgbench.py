@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rig.cluster import Cluster
+from rig.errors import RigError
 from rig.progress import run_quietly
 
 
@@ -27,5 +28,6 @@ def pgbench(cluster: Cluster, environment: Mapping[str, str], script: str, *opti
     program = cluster.installation.bindir / "pgbench"
     common = ["--no-vacuum", "--protocol=prepared", "--random-seed=rand", f"--file={file}"]
     report = run_quietly([program, *common, *options], env=environment)
-    (rate,) = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
-    return float(rate)
+    if not (rate := re.search(r"^tps = ([\d.]+)", report, re.MULTILINE)):
+        raise RigError(f"pgbench finished no transaction:\n{report}")
+    return float(rate[1])

@@ -7,9 +7,11 @@ from pathlib import Path
 from bench.chart import chart
 from bench.comparison import compare
 from bench.conditions import conditions_table
+from bench.correlation import measure_correlation
 from bench.jvm import class_path
 from bench.plan import Plan
 from bench.report import figures_table, ratios_table
+from bench.scaling import measure_scaling
 from bench.servers import full_speed_broker
 from bench.testbed import Testbed
 from rig.broker import Broker, ExistingBroker
@@ -31,20 +33,32 @@ def _testbed(cleanup: ExitStack, installation: Installation, arguments: Namespac
         return Testbed(cleanup, installation, broker, dict(arguments.settings))
 
 
-def _publish(file: Path, *sections: str) -> None:
-    text = "\n\n".join(filter(None, sections)) + "\n"
-    file.write_text(text)
-    print(f"\n{text}\nWritten to {file}")
+def _write(file: Path, *sections: str) -> None:
+    file.write_text("\n\n".join(filter(None, sections)) + "\n")
+
+
+def _run_with_broker(
+    installation: Installation, arguments: Namespace, plan: Plan, report: Path
+) -> None:
+    with ExitStack() as cleanup:
+        bed = _testbed(cleanup, installation, arguments)
+        conditions = conditions_table(bed)
+        if arguments.mode == "scaling":
+            # So a late failure leaves what has been measured.
+            for tables in measure_scaling(bed, plan, arguments.names):
+                _write(report, *tables, conditions)
+        else:
+            results = compare(bed, plan, arguments.names)
+            report.with_suffix(".svg").write_text(chart(results))
+            _write(report, figures_table(results), ratios_table(results), conditions)
 
 
 def run(installation: Installation, arguments: Namespace) -> None:
     plan = Plan(arguments.contenders, arguments.rounds, arguments.warmup, arguments.scale)
-    output: Path = arguments.output
-    output.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as cleanup:
-        bed = _testbed(cleanup, installation, arguments)
-        conditions = conditions_table(bed)
-        results = compare(bed, plan, arguments.names)
-        (output / "comparison.svg").write_text(chart(results))
-        tables = figures_table(results), ratios_table(results)
-        _publish(output / "comparison.md", *tables, conditions)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    report = arguments.output / f"{arguments.mode}.md"
+    if arguments.mode == "correlation":
+        _write(report, *measure_correlation(installation, plan, dict(arguments.settings)))
+    else:
+        _run_with_broker(installation, arguments, plan, report)
+    print(f"\n{report.read_text()}\nWritten to {report}")

@@ -38,7 +38,8 @@ class DurableCluster(Cluster):
         file = self.directory / "password"
         file.write_text(self._password)
         file.chmod(0o644)
-        super()._initialise("--auth-host=scram-sha-256", f"--pwfile={file}", *options)
+        # pgbench connects within its time, and SCRAM would take seconds for 200 clients.
+        super()._initialise("--auth-host=md5", f"--pwfile={file}", *options)
 
     @property
     def postmaster_pid(self) -> int:

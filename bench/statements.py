@@ -48,8 +48,8 @@ def commit_script(send: str, topics: int = 1) -> str:
     return "\n".join(lines) + "\n"
 
 
-def generated_rows(first: int, last: int) -> str:
-    """A query for rows like those of `source`, each with its id as its token."""
+def generated_rows(first: int | str, last: int | str) -> str:
+    """A query for rows like those of `source`, with ids as tokens. The bounds may be SQL."""
     body = f"lpad(id::text, 19, '0') || ' {0:016} {PADDING}'"
     return (
         f"SELECT id, 'k' || mod(id, {KEYS}) AS key, {body} AS body"

@@ -60,10 +60,12 @@ class Testbed:
         )
         self._jvms: dict[str, Jvm] = {}
         self._source_rows = 0
-        self.cluster = cleanup.enter_context(DurableCluster(installation, settings))
+        self.cluster = DurableCluster(installation, settings)
+        cleanup.enter_context(self.cluster)
         self.database = Database(self.cluster, "bench")
         self._environment = self.cluster.tcp_environment(self.database.name)
-        self.session = self.connect()
+        self.session = Session(self.cluster.tcp_conninfo(self.database.name))
+        cleanup.callback(self.session.close)
         self.session.execute(statements.TABLES)
         for server, options in _SERVERS.items():
             witness = self.topic(f"witness-{server}")
@@ -80,10 +82,6 @@ class Testbed:
     def topic(self, name: str) -> str:
         """A name that no other run has."""
         return f"{self._prefix}-{name}"
-
-    def connect(self) -> Session:
-        session = Session(self.cluster.tcp_conninfo(self.database.name))
-        return self._cleanup.enter_context(closing(session))
 
     def jvm(self, role: str) -> Jvm:
         """Started at its first use, and kept so that it stays warm."""
@@ -119,6 +117,10 @@ class Testbed:
     def extension_tables(self) -> list[str]:
         query = "SELECT 'pulsar.' || tablename FROM pg_tables WHERE schemaname = 'pulsar'"
         return self.session.column(query)
+
+    def orders(self) -> int:
+        """How many rows that table has."""
+        return int(self.session.value("SELECT coalesce(max(id), 0) FROM orders"))
 
     def tokens_in(self, table: str) -> Sequence[int]:
         token = "int8send(split_part(body, ' ', 1)::bigint)"

@@ -39,10 +39,6 @@ def _script(contender: str, topic: str) -> str:
     return statements.commit_script(statements.OUTBOX_SEND)
 
 
-def await_orders(bed: Testbed) -> None:
-    bed.await_arrivals(bed.session.value("SELECT coalesce(max(id), 0) FROM orders"))
-
-
 def _commit(
     bed: Testbed, contender: str, topic: str, load: Load
 ) -> tuple[Arrivals, dict[str, float]]:
@@ -51,7 +47,7 @@ def _commit(
         if contender != "java":
             # One message first, so that whatever relays it is connected before the clock starts.
             bed.pgbench(_script(contender, topic), "--transactions=1")
-            await_orders(bed)
+            bed.await_arrivals(bed.orders())
             bed.checked_arrivals(bed.tokens_in("orders"))
             bed.session.execute("TRUNCATE orders RESTART IDENTITY")
         with bed.metered(_peer(contender)) as cpu:
@@ -60,7 +56,7 @@ def _commit(
                 bed.jvm(contender).ask("run", load.clients, load.seconds, load.rate, *shape)
             else:
                 bed.pgbench(_script(contender, topic), *load.options())
-            await_orders(bed)
+            bed.await_arrivals(bed.orders())
     return bed.checked_arrivals(bed.tokens_in("orders")), cpu
 
 
