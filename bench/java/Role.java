@@ -37,7 +37,8 @@ abstract class Role {
             }
             case "close" -> {
                 close();
-                client.close();
+                // Waiting would add two seconds, in which its event loop only sleeps.
+                client.closeAsync();
             }
             default -> {
                 return perform(request, arguments);
