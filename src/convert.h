@@ -16,6 +16,12 @@
 #define MS_TO_USECS(ms) ((int64) (ms) *1000)
 #define SECS_TO_USECS(s) ((int64) (s) *USECS_PER_SEC)
 
+static inline TimestampTz
+time_after_ms(int64 ms)
+{
+	return GetCurrentTimestamp() + MS_TO_USECS(ms);
+}
+
 /* The result may point into the argument. */
 extern Bytes utf8_from_server(const char *text, int len);
 extern const char *utf8_from_cstring(const char *text);
@@ -25,6 +31,12 @@ extern const char *utf8_from_cstring(const char *text);
  * is written as \xNN.
  */
 extern char *cstring_from_utf8(Bytes utf8);
+
+static inline char *
+cstring_from_utf8_string(const char *utf8)
+{
+	return cstring_from_utf8(bytes_from_string(utf8));
+}
 
 extern Bytes bytes_of_varlena(Datum datum);
 extern Datum varlena_from_bytes(Bytes bytes);

@@ -166,8 +166,7 @@ refuse_to_discard(const BacklogEntry *entry, int sqlstate, const char *state)
 static bool
 wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
 {
-	TimestampTz deadline =
-		GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms);
+	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
 	Carried carried;
 
 	while (is_carried(entry, &carried))
@@ -178,8 +177,7 @@ wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
 			(only_for_scan && carried.below != PG_INT64_MAX))
 			refuse_to_discard(entry, ERRCODE_OBJECT_IN_USE,
 							  "is being delivered");
-		session_sleep_until(GetCurrentTimestamp() +
-							MS_TO_USECS(DELIVERY_POLL_MS));
+		session_sleep_until(time_after_ms(DELIVERY_POLL_MS));
 	}
 	return false;
 }

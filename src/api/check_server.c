@@ -42,11 +42,11 @@ static const char *const step_names[N_STEPS] = {
 static bool
 relay_starts(Failure *failure)
 {
-	TimestampTz deadline = GetCurrentTimestamp() + MS_TO_USECS(RELAY_START_MS);
+	TimestampTz deadline = time_after_ms(RELAY_START_MS);
 
 	relay_notify(NEWS_CATALOG);
 	while (!relay_is_running() && GetCurrentTimestamp() < deadline)
-		session_sleep_until(GetCurrentTimestamp() + MS_TO_USECS(RELAY_POLL_MS));
+		session_sleep_until(time_after_ms(RELAY_POLL_MS));
 	if (relay_is_running())
 		return true;
 
@@ -63,8 +63,7 @@ static bool
 ask(RequestKind kind, const Server *server, Failure *failure)
 {
 	Request *request = request_create(kind, server, NULL);
-	TimestampTz deadline =
-		GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms);
+	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
 
 	if (!relay_try(request, deadline, failure, NULL))
 	{
@@ -140,7 +139,7 @@ static const char *
 hint_for(Step step, const Failure *failure, const Server *server)
 {
 	const char *witness =
-		cstring_from_utf8(bytes_from_string(server->options.witness_topic));
+		cstring_from_utf8_string(server->options.witness_topic);
 
 	if (step == STEP_TLS && !server->options.url.tls)
 		return psprintf(
@@ -165,8 +164,7 @@ detail_of_success(Step step, const Server *server)
 	if (step == STEP_TLS && !server->options.url.tls)
 		return "not used";
 	if (step == STEP_WITNESS)
-		return cstring_from_utf8(
-			bytes_from_string(server->options.witness_topic));
+		return cstring_from_utf8_string(server->options.witness_topic);
 	return NULL;
 }
 

@@ -17,6 +17,7 @@
 #include "api/correlation.h"
 #include "api/rows.h"
 #include "compat.h"
+#include "convert.h"
 #include "held/sleep.h"
 #include "ipc/held_slots.h"
 #include "settings.h"

@@ -16,6 +16,7 @@
 
 #include "api/make_way.h"
 #include "compat.h"
+#include "convert.h"
 #include "held/sleep.h"
 #include "ipc/held_slots.h"
 #include "xact/callbacks.h"

@@ -180,9 +180,8 @@ find_undelivered(const Server *server, const char *topic, pg_uuid_t *id)
 static void
 wait_for_old_messages(const Server *server, const char *topic)
 {
-	TimestampTz deadline =
-		GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms);
-	const char *name = cstring_from_utf8(bytes_from_string(topic));
+	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
+	const char *name = cstring_from_utf8_string(topic);
 	pg_uuid_t id;
 	char text[UUID_TEXT_SIZE];
 
@@ -208,8 +207,7 @@ wait_for_old_messages(const Server *server, const char *topic)
 						   uuid_format(&id, text)),
 				 errhint(
 					 "Stop sending to the topic, and let pulsar.backlog empty.")));
-		session_sleep_until(GetCurrentTimestamp() +
-							MS_TO_USECS(BACKLOG_POLL_MS));
+		session_sleep_until(time_after_ms(BACKLOG_POLL_MS));
 	}
 }
 

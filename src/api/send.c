@@ -205,7 +205,7 @@ check_topic_takes_text(const Server *server, const char *topic)
 			ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("topic \"%s\" takes only bytea payloads",
-					cstring_from_utf8(bytes_from_string(topic))),
+					cstring_from_utf8_string(topic)),
 			 errdetail("Its schema is of type \"%s\".", schema_type_name(type)),
 			 errhint(
 				 "Encode the message with that schema, and pass the bytes.")));

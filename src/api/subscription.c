@@ -97,10 +97,9 @@ check_same_subscription(const SubscriptionDef *existing,
 			 errmsg(
 				 "subscription \"%s\" already exists with another topic, broker name or server",
 				 existing->name),
-			 errdetail(
-				 "It is \"%s\" on topic \"%s\".",
-				 cstring_from_utf8(bytes_from_string(existing->broker_name)),
-				 cstring_from_utf8(bytes_from_string(existing->topic))),
+			 errdetail("It is \"%s\" on topic \"%s\".",
+					   cstring_from_utf8_string(existing->broker_name),
+					   cstring_from_utf8_string(existing->topic)),
 			 errhint("Drop it first, or choose another name.")));
 }
 
@@ -188,10 +187,10 @@ pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
 	xact_post_at_commit(NEWS_CATALOG);
 
 	if (wait)
-		(void) relay_call(
-			request_create(REQUEST_SUBSCRIBE, server, &def),
-			GetCurrentTimestamp() + MS_TO_USECS(pulsar_operation_timeout_ms),
-			ERRCODE_OPERATION_TIMEOUT, "the subscription to open");
+		(void) relay_call(request_create(REQUEST_SUBSCRIBE, server, &def),
+						  time_after_ms(pulsar_operation_timeout_ms),
+						  ERRCODE_OPERATION_TIMEOUT,
+						  "the subscription to open");
 	PG_RETURN_VOID();
 }
 

@@ -35,6 +35,7 @@ struct TxnCall
 	void (*when_counted)(TxnCall *txn_call);
 	CallStep when_greeted;
 	uint64_t coordinator;
+	uint32_t choice;
 	uint64_t ttl_ms;
 	uint32_t n_children; /* calls that it waits for */
 };
@@ -195,12 +196,6 @@ count_coordinators(TxnCall *txn_call, void (*when_counted)(TxnCall *txn_call))
 		lookup_partitions(&txn_call->call, COORDINATOR_TOPIC, on_counted);
 }
 
-static uint64_t
-take_turn(Client *client)
-{
-	return client->coordinator_turn++ % client->n_coordinators;
-}
-
 static void
 on_child_greeted(Call *child, const Reply *reply, const Pb__Command *response)
 {
@@ -241,7 +236,9 @@ coordinator_connect_all(Client *client, ReplyCallback callback, void *arg)
 static void
 greet_one(TxnCall *txn_call)
 {
-	txn_call->coordinator = take_turn(txn_call->call.client);
+	Client *client = txn_call->call.client;
+
+	txn_call->coordinator = client->n_probes++ % client->n_coordinators;
 	greet(txn_call, call_finish);
 }
 
@@ -270,18 +267,20 @@ ask_for_txn(TxnCall *txn_call)
 
 	request.request_id = txn_call->call.listener.id;
 	request.ttl_ms = txn_call->ttl_ms;
-	request.coordinator = take_turn(txn_call->call.client);
+	request.coordinator =
+		txn_call->choice % txn_call->call.client->n_coordinators;
 	ask_coordinator(txn_call, request.coordinator, PB__TYPE__NEW_TXN,
 					&request.base);
 }
 
 void
-coordinator_new_txn(Client *client, uint64_t ttl_ms, NewTxnCallback callback,
-					void *arg)
+coordinator_new_txn(Client *client, uint32_t choice, uint64_t ttl_ms,
+					NewTxnCallback callback, void *arg)
 {
 	TxnCall *txn_call = new_call(client, (AnyCallback) callback, arg);
 
 	txn_call->call.report = report_new_txn;
+	txn_call->choice = choice;
 	txn_call->ttl_ms = ttl_ms;
 	count_coordinators(txn_call, ask_for_txn);
 }
@@ -344,4 +343,29 @@ coordinator_end_txn(Client *client, TxnId txn, bool commit,
 
 	request.abort = !commit;
 	ASK_ABOUT_TXN(txn_call, txn, PB__TYPE__END_TXN, &request);
+}
+
+static void
+send_to_owner(Call *call, const Reply *reply, const Pb__Command *response)
+{
+	if (reply->kind == REPLY_OK)
+		call_send_prepared(call, call_finish);
+	else
+		call_finish(call, reply, NULL);
+}
+
+void
+coordinator_mark_committed(Client *client, TxnId txn, const char *partition,
+						   ReplyCallback callback, void *arg)
+{
+	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
+	Pb__Mark request = PB__MARK__INIT;
+
+	request.request_id = call->listener.id;
+	request.txn_coordinator = txn.coordinator;
+	request.txn_serial = txn.serial;
+	request.partition = (char *) partition;
+	request.low_water_mark = -1; /* so that it aborts no other */
+	call_prepare(call, PB__TYPE__MARK, &request.base);
+	lookup_broker(call, partition, send_to_owner);
 }

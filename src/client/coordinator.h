@@ -27,9 +27,10 @@ extern void coordinator_probe(Client *client, ReplyCallback callback,
 
 typedef void (*NewTxnCallback)(void *arg, const Reply *reply, TxnId txn);
 
-/* Coordinators take turns. */
-extern void coordinator_new_txn(Client *client, uint64_t ttl_ms,
-								NewTxnCallback callback, void *arg);
+/* Any number will do for "choice"; the same one picks the same coordinator. */
+extern void coordinator_new_txn(Client *client, uint32_t choice,
+								uint64_t ttl_ms, NewTxnCallback callback,
+								void *arg);
 
 extern void coordinator_add_partitions(Client *client, TxnId txn,
 									   const char *const *partitions,
@@ -49,5 +50,13 @@ extern void coordinator_add_subscriptions(Client *client, TxnId txn,
 
 extern void coordinator_end_txn(Client *client, TxnId txn, bool commit,
 								ReplyCallback callback, void *arg);
+
+/*
+ * Do a coordinator's work of ending a committed transaction on one partition.
+ * Any login but a superuser's gets SERVER_TRANSACTION_NOT_FOUND.
+ */
+extern void coordinator_mark_committed(Client *client, TxnId txn,
+									   const char *partition,
+									   ReplyCallback callback, void *arg);
 
 #endif /* CLIENT_COORDINATOR_H */

@@ -30,7 +30,7 @@ struct Client
 
 	/* coordinator.c */
 	uint32_t n_coordinators; /* 0 if unknown */
-	uint32_t coordinator_turn;
+	uint32_t n_probes;
 	ByteBuffer greetings;
 };
 

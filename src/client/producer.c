@@ -328,8 +328,7 @@ max_batch_size(const Producer *producer)
 static bool
 same_txn(const Parcel *a, const Parcel *b)
 {
-	return a->in_txn == b->in_txn && a->txn.coordinator == b->txn.coordinator &&
-		   a->txn.serial == b->txn.serial;
+	return a->in_txn == b->in_txn && txn_id_equal(a->txn, b->txn);
 }
 
 static bool
@@ -425,6 +424,24 @@ size_t
 producer_unconfirmed_bytes(const Producer *producer)
 {
 	return producer->unconfirmed_bytes;
+}
+
+/*
+ * A broker refuses lookups from before it closes a leaving partition's
+ * producers until after.  So on this connection we get that refusal, or else
+ * first the close, which fails the call.
+ */
+void
+producer_check_owner(Producer *producer, ReplyCallback callback, void *arg)
+{
+	Endpoint *endpoint = producer->endpoint;
+	Call *call = endpoint_new_call(endpoint, (AnyCallback) callback, arg);
+	Pb__Lookup question = PB__LOOKUP__INIT;
+
+	question.topic = endpoint->partition;
+	question.request_id = call->listener.id;
+	question.listener_name = (char *) endpoint->client->options.listener_name;
+	endpoint_request(call, PB__TYPE__LOOKUP, &question.base, call_finish);
 }
 
 static void

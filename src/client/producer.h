@@ -65,4 +65,11 @@ extern void producer_flush(Producer *producer);
 /* What has been queued and lacks a receipt; 0 only when nothing does. */
 extern size_t producer_unconfirmed_bytes(const Producer *producer);
 
+/*
+ * Succeeds if the partition has stayed with its broker since the producer
+ * opened, and has not begun to leave.  The producer may have failed.
+ */
+extern void producer_check_owner(Producer *producer, ReplyCallback callback,
+								 void *arg);
+
 #endif /* CLIENT_PRODUCER_H */

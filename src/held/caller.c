@@ -25,6 +25,7 @@
 #include "storage/ipc.h"
 #include "storage/lock.h"
 
+#include "convert.h"
 #include "held/caller.h"
 #include "held/deadlock.h"
 #include "held/ended.h"

@@ -17,6 +17,7 @@
 #include "storage/fd.h"
 
 #include "compat.h"
+#include "convert.h"
 #include "held/remote.h"
 #include "held/sleep.h"
 #include "settings.h"

@@ -13,6 +13,7 @@
 
 #include "miscadmin.h"
 
+#include "convert.h"
 #include "held/resolver.h"
 #include "held/sleep.h"
 #include "ipc/held_slots.h"

@@ -30,12 +30,6 @@ wait_event_of(HeldWait what)
 	return events[what];
 }
 
-TimestampTz
-time_after_ms(int64 ms)
-{
-	return GetCurrentTimestamp() + MS_TO_USECS(ms);
-}
-
 bool
 held_nap(HeldWait what, TimestampTz deadline, pgsocket socket,
 		 int socket_events)

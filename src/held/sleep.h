@@ -21,8 +21,6 @@ typedef enum HeldWait
 	N_HELD_WAITS
 } HeldWait;
 
-extern TimestampTz time_after_ms(int64 ms);
-
 /* Wait for the latch, the deadline or the socket; true if it was the socket. */
 extern bool held_nap(HeldWait what, TimestampTz deadline, pgsocket socket,
 					 int socket_events);

@@ -21,6 +21,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "convert.h"
 #include "held/bookkeeping.h"
 #include "held/ended.h"
 #include "held/identity.h"

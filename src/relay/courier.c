@@ -103,6 +103,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 	courier->server = courier->dispatch.server = server;
 	courier->subscriptions = courier->dispatch.subscriptions = subscriptions;
 	writer_producer_name(&self, courier->dispatch.producer_name);
+	courier->dispatch.coordinator = server->id.data[UUID_LEN - 1];
 	courier->slot = slot;
 	courier->is_taking_over = epoch_is_new;
 	courier->timer = DT_NOEND;
@@ -235,7 +236,7 @@ perform(Courier *courier, const Action *action)
 			return settle(courier, action);
 		case ACTION_DOUBT:
 			return settle_in_doubt(courier->server, action->ids,
-								   courier->inherited_below);
+								   courier->inherited_below, action->is_gap);
 		case ACTION_SUPERSEDED:
 			courier->is_superseded = true;
 			return settle_superseded(courier->server,
@@ -403,8 +404,9 @@ handle(Courier *courier, const Event *event)
 		courier->is_in_charge = false;
 	if (event->kind == EVENT_REFUSED && machine->is_staging)
 		stages_note_dropped(&courier->stages);
-	else if (event->kind == EVENT_REFUSED)
+	else if (event->kind == EVENT_REFUSED || event->kind == EVENT_UNCONFIRMED)
 	{
+		acks_land(*courier->subscriptions, false);
 		drop_load(courier);
 		server_slot_set_carried(courier->slot, (Carried){0});
 	}

@@ -24,7 +24,8 @@
  *    so becomes visible exactly if that commits.
  *
  * 5. END_TXN, once every send has its receipt.  A send is never repeated: with
- *    deduplication off, both copies would commit.
+ *    deduplication off, both copies would commit.  The coordinator's answer
+ *    then has to be confirmed; see confirmation.c.
  *
  * 6. Delete the journal rows, and store the witness's position as the bookmark.
  *    Should that be lost, recovery reads the witness and deletes them again.
@@ -180,6 +181,34 @@ committed(Machine *machine)
 }
 
 static void
+commit(Machine *machine)
+{
+	Action *action = act_on_transaction(machine, ACTION_COMMIT);
+
+	machine->phase = PHASE_COMMITTING;
+	machine->commit_was_sent |= machine->has_load;
+	if (machine->has_load)
+		action->marker.items = buffer_bytes(&machine->partitions);
+}
+
+/*
+ * Its witness must never be taken at its word, so the bookmark passes it.  That
+ * hides the stages from a recovery, so they are aborted now.
+ */
+static void
+committed_in_part(Machine *machine)
+{
+	machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
+	machine->bookmark = machine->last_witness =
+		(Bookmark){machine->witness_position, machine->stamp};
+	machine_act(machine, ACTION_SETTLE)->bookmark = machine->bookmark;
+	machine->commit_was_sent = false;
+	for (Stage *stage = machine->stages; stage != NULL; stage = stage->next)
+		stage->expires_at = 0;
+	machine_rest(machine);
+}
+
+static void
 take_next_step(Machine *machine, const Event *done)
 {
 	machine->n_awaited = 0;
@@ -207,13 +236,9 @@ take_next_step(Machine *machine, const Event *done)
 			break;
 		case PHASE_SENDING:
 			if (machine->is_staging)
-			{
 				staging_add(machine);
-				break;
-			}
-			machine->phase = PHASE_COMMITTING;
-			machine->commit_was_sent |= machine->has_load;
-			act_on_transaction(machine, ACTION_COMMIT);
+			else
+				commit(machine);
 			break;
 		default:
 			committed(machine);
@@ -236,6 +261,8 @@ delivery_handle(Machine *machine, const Event *event)
 		if (!awaits_several || --machine->n_awaited == 0)
 			take_next_step(machine, event);
 	}
+	else if (event->kind == EVENT_UNCONFIRMED)
+		committed_in_part(machine);
 	else if (event->kind == EVENT_REFUSED && machine->owes_intent)
 		delivery_begin_empty(machine);
 	else if (event->kind == EVENT_REFUSED)

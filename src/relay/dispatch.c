@@ -7,6 +7,10 @@
  * after a mishap it can drop every connection, and with them every late answer,
  * without making the broker redeliver anything.
  *
+ * A partition that is leaving its broker can miss an abort, and holds up its
+ * readers until a later transaction of the same coordinator ends there.  So we
+ * keep to one coordinator, and after an abort to that transaction's.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -49,6 +53,8 @@ on_new_txn(void *arg, const Reply *reply, TxnId txn)
 {
 	Dispatch *dispatch = arg;
 
+	/* One that has too many transactions does not answer. */
+	dispatch->coordinator += reply->kind == REPLY_TIMED_OUT;
 	if (coordinator_agreed(dispatch, reply))
 		mailbox_post(
 			&dispatch->mailbox,
@@ -138,21 +144,16 @@ on_commit(void *arg, const Reply *reply)
 	Dispatch *dispatch = arg;
 
 	note_if_unanswered(dispatch, reply);
-	if (coordinator_agreed(dispatch, reply))
-		mailbox_post_done(&dispatch->mailbox, ACTION_COMMIT);
-}
-
-static bool
-is_refusal(const Reply *reply, ServerError error)
-{
-	return reply->kind == REPLY_REFUSED && reply->error == error;
+	dispatch->commit_is_answered = coordinator_agreed(dispatch, reply);
+	if (!dispatch->commit_is_answered)
+		mailbox_admit_failure(&dispatch->mailbox);
 }
 
 static bool
 has_ended(const Reply *reply)
 {
-	return is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
-		   is_refusal(reply, SERVER_INVALID_TXN_STATUS);
+	return reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
+		   reply_is_refusal(reply, SERVER_INVALID_TXN_STATUS);
 }
 
 static void
@@ -175,7 +176,7 @@ on_abort(void *arg, const Reply *reply)
 	if (has_ended(reply))
 		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
 	else if (reply->kind == REPLY_TIMED_OUT ||
-			 is_refusal(reply, SERVER_UNKNOWN_ERROR))
+			 reply_is_refusal(reply, SERVER_UNKNOWN_ERROR))
 		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_NO_ANSWER});
 	else if (coordinator_agreed(dispatch, reply))
 		mailbox_post_done(&dispatch->mailbox, ACTION_ABORT);
@@ -187,7 +188,7 @@ on_unfinished_checked(void *arg, const Reply *reply)
 	Dispatch *dispatch = arg;
 
 	if (reply->kind == REPLY_OK ||
-		is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND))
+		reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND))
 		dispatch->has_unfinished = false;
 	dispatch->unfinished_is_confirmed = dispatch->has_unfinished;
 }
@@ -235,6 +236,62 @@ watch(Dispatch *dispatch, ActionKind kind)
 	dispatch->polled = kind;
 }
 
+/*
+ * If the witness topic leaves its broker meanwhile, it may miss the commit.
+ * Then only the coordinator's answer tells the outcome, so nothing may cut that
+ * off.
+ */
+static void
+commit(Dispatch *dispatch, const Marker *marker)
+{
+	dispatch->txn = marker->txn;
+	dispatch->committing = marker->items;
+	dispatch->commit_is_answered = false;
+	mailbox_defer_failure(&dispatch->mailbox);
+	coordinator_end_txn(dispatch->client, dispatch->txn, true, on_commit,
+						dispatch);
+}
+
+static void
+confirm_own_commit(Dispatch *dispatch)
+{
+	Confirmation *confirmation =
+		confirmation_create(dispatch->client, dispatch->txn, PG_INT32_MAX);
+	ListCell *cell;
+
+	dispatch->confirmation = confirmation;
+	confirmation_add(confirmation, dispatch->witness.partition,
+					 dispatch->witness.producer, NULL);
+	foreach(cell, split_partitions(dispatch->committing))
+	{
+		Outlet *outlet = outlets_by_name(dispatch->outlets, lfirst(cell));
+		bool knows_first =
+			outlet->has_first && txn_id_equal(outlet->txn, dispatch->txn);
+
+		confirmation_add(confirmation, outlet->partition, outlet->producer,
+						 knows_first ? &outlet->first : NULL);
+	}
+}
+
+static void
+confirm_past_commit(Dispatch *dispatch, const Marker *intent)
+{
+	ListCell *cell;
+
+	dispatch->confirmation =
+		confirmation_create(dispatch->client, intent->txn, intent->ttl_ms);
+	foreach(cell, split_partitions(intent->items))
+		confirmation_add(dispatch->confirmation, lfirst(cell), NULL, NULL);
+}
+
+static void
+end_confirmation(Dispatch *dispatch)
+{
+	if (dispatch->confirmation != NULL)
+		confirmation_destroy(dispatch->confirmation);
+	dispatch->confirmation = NULL;
+}
+
 void
 dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 {
@@ -261,8 +318,8 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			watch(dispatch, action->kind);
 			break;
 		case ACTION_NEW_TXN:
-			coordinator_new_txn(dispatch->client, action->marker.ttl_ms,
-								on_new_txn, dispatch);
+			coordinator_new_txn(dispatch->client, dispatch->coordinator,
+								action->marker.ttl_ms, on_new_txn, dispatch);
 			break;
 		case ACTION_REGISTER:
 			dispatch->txn = action->marker.txn;
@@ -281,11 +338,18 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			watch(dispatch, action->kind);
 			break;
 		case ACTION_COMMIT:
+			commit(dispatch, &action->marker);
+			watch(dispatch, action->kind);
+			break;
+		case ACTION_CONFIRM:
+			confirm_past_commit(dispatch, &action->marker);
+			watch(dispatch, action->kind);
+			break;
 		case ACTION_ABORT:
 			dispatch->txn = action->marker.txn;
-			coordinator_end_txn(
-				dispatch->client, dispatch->txn, action->kind == ACTION_COMMIT,
-				action->kind == ACTION_COMMIT ? on_commit : on_abort, dispatch);
+			dispatch->coordinator = dispatch->txn.coordinator;
+			coordinator_end_txn(dispatch->client, dispatch->txn, false,
+								on_abort, dispatch);
 			break;
 		case ACTION_CHECK_OPEN:
 			/* No command asks that, but only an open one takes a partition. */
@@ -368,9 +432,34 @@ poll_sending(Dispatch *dispatch)
 	return progress == SENDER_REFUSED;
 }
 
+static void
+poll_confirming(Dispatch *dispatch)
+{
+	if (dispatch->commit_is_answered)
+		confirm_own_commit(dispatch);
+	dispatch->commit_is_answered = false;
+	if (dispatch->confirmation == NULL ||
+		!confirmation_advance(dispatch->confirmation))
+		return;
+
+	answer(dispatch,
+		   (Event){.kind = confirmation_has_failed(dispatch->confirmation)
+							   ? EVENT_UNCONFIRMED
+							   : EVENT_DONE});
+	end_confirmation(dispatch);
+	mailbox_admit_failure(&dispatch->mailbox);
+}
+
 bool
 dispatch_poll(Dispatch *dispatch)
 {
+	if (dispatch->is_polling && (dispatch->polled == ACTION_COMMIT ||
+								 dispatch->polled == ACTION_CONFIRM))
+	{
+		poll_confirming(dispatch);
+		return false;
+	}
+
 	/* If the connection is gone, that is no fault of the load's. */
 	if (!dispatch->is_polling || dispatch->mailbox.failure.sqlstate != 0)
 		return false;
@@ -390,10 +479,11 @@ dispatch_disconnect(Dispatch *dispatch)
 		return;
 
 	close_reopened(dispatch);
+	end_confirmation(dispatch);
 	outlets_destroy(dispatch->outlets);
 	witness_disconnect(&dispatch->witness);
 	client_destroy(dispatch->client);
 	mailbox_clear(&dispatch->mailbox);
 	dispatch->client = NULL;
-	dispatch->is_polling = false;
+	dispatch->is_polling = dispatch->commit_is_answered = false;
 }

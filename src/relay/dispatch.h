@@ -8,6 +8,7 @@
 #ifndef RELAY_DISPATCH_H
 #define RELAY_DISPATCH_H
 
+#include "relay/confirmation.h"
 #include "relay/sender.h"
 #include "relay/witness.h"
 #include "store/server.h"
@@ -23,15 +24,19 @@ typedef struct Dispatch
 	Client *client; /* NULL while disconnected */
 	Witness witness;
 	Outlets *outlets;
+	bool will_fence;
+	uint32 coordinator; /* see coordinator_new_txn() */
 
 	/* The action that dispatch_poll() is watching over, if any. */
-	bool will_fence;
 	bool is_polling;
 	ActionKind polled;
 	TxnId txn;
 	Sender *sender;
 	Outlets *reopened;
-	List *reopening; /* Outlets */
+	List *reopening;  /* Outlets */
+	Bytes committing; /* partitions, until the coordinator has answered */
+	bool commit_is_answered;
+	Confirmation *confirmation;
 	int n_registrations;
 	bool acks_may_ride;
 	Failure ack_refusal; /* if the coordinator has said why not */

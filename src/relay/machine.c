@@ -168,6 +168,7 @@ handle_in_phase(Machine *machine, const Event *event)
 		case PHASE_REOPENING:
 		case PHASE_ABORTING:
 		case PHASE_CHECKING:
+		case PHASE_CONFIRMING:
 			recovery_handle(machine, event);
 			break;
 	}

@@ -35,7 +35,8 @@ typedef enum ActionKind
 	ACTION_WRITE_INTENT,  /* plainly */
 	ACTION_WRITE_WITNESS, /* in the transaction */
 	ACTION_SEND_LOAD,	  /* done once every send has its receipt */
-	ACTION_COMMIT,
+	ACTION_COMMIT,	/* and confirm it on the partitions; EVENT_UNCONFIRMED */
+	ACTION_CONFIRM, /* an intent's commit, as far as that is possible */
 	ACTION_REOPEN_PRODUCERS, /* an intent's, and close them; EVENT_BUSY */
 	ACTION_ABORT,			 /* EVENT_ALREADY_ENDED, EVENT_NO_ANSWER */
 	ACTION_CHECK_OPEN,		 /* EVENT_ALREADY_ENDED, also if it is ending */
@@ -61,6 +62,7 @@ typedef struct Action
 	Marker marker; /* to write; or the transaction and partitions meant */
 	bool fence;	   /* ACTION_CONNECT, ACTION_CLAIM_WITNESS */
 	bool has_load; /* ACTION_REGISTER, ACTION_SETTLE */
+	bool is_gap;   /* ACTION_DOUBT: in the history; or else a partial commit */
 	Bytes ids;
 	Bookmark bookmark;
 	uint64_t delay_ms;
@@ -80,7 +82,8 @@ typedef enum EventKind
 	EVENT_REFUSED, /* and the load has been dropped */
 	EVENT_ALREADY_ENDED,
 	EVENT_NO_ANSWER,
-	EVENT_FAILED /* anything else, asked for or not */
+	EVENT_UNCONFIRMED, /* and the load has been dropped */
+	EVENT_FAILED	   /* anything else, asked for or not */
 } EventKind;
 
 typedef struct Event
@@ -117,10 +120,11 @@ typedef enum Phase
 	PHASE_READING,
 	PHASE_REOPENING,
 	PHASE_ABORTING,
-	PHASE_CHECKING
+	PHASE_CHECKING,
+	PHASE_CONFIRMING
 } Phase;
 
-/* An intent that has been read, and whose witness has not. */
+/* An intent that has been read, and whose transaction may be unfinished. */
 typedef struct Orphan
 {
 	struct Orphan *next;
@@ -128,7 +132,8 @@ typedef struct Orphan
 	Position position;
 	uint64_t waited_ms; /* for its producers */
 
-	bool ended; /* without our abort's being confirmed */
+	bool committed; /* its witness has been read */
+	bool ended;		/* without our abort's being confirmed */
 	uint64_t ended_in_round;
 } Orphan;
 

@@ -27,7 +27,22 @@ mailbox_post_failure(Mailbox *mailbox, const Failure *failure)
 	if (mailbox->failure.sqlstate != 0)
 		return;
 	mailbox->failure = *failure;
-	mailbox_post(mailbox, (Event){.kind = EVENT_FAILED});
+	if (!mailbox->is_deferring)
+		mailbox_post(mailbox, (Event){.kind = EVENT_FAILED});
+}
+
+void
+mailbox_defer_failure(Mailbox *mailbox)
+{
+	mailbox->is_deferring = true;
+}
+
+void
+mailbox_admit_failure(Mailbox *mailbox)
+{
+	if (mailbox->is_deferring && mailbox->failure.sqlstate != 0)
+		mailbox_post(mailbox, (Event){.kind = EVENT_FAILED});
+	mailbox->is_deferring = false;
 }
 
 bool
@@ -48,4 +63,5 @@ mailbox_clear(Mailbox *mailbox)
 	buffer_free(&mailbox->events);
 	mailbox->n_taken = 0;
 	mailbox->failure.sqlstate = 0;
+	mailbox->is_deferring = false;
 }

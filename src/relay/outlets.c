@@ -270,6 +270,11 @@ on_open(void *arg)
 static void
 on_receipt(void *arg, Position position)
 {
+	Outlet *outlet = arg;
+
+	if (!outlet->has_first)
+		outlet->first = position;
+	outlet->has_first = true;
 }
 
 static void

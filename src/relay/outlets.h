@@ -30,6 +30,11 @@ typedef struct Outlet
 	/* For the sender. */
 	uint64 load_number;
 	const void *first_user;
+
+	/* The last transaction that sent here, and where its first entry went. */
+	TxnId txn;
+	bool has_first;
+	Position first;
 } Outlet;
 
 typedef struct Route

@@ -25,7 +25,10 @@
  *    witness that was stored after our sentinel.  Go round again with a new
  *    sentinel, which must come after that.
  *
- * 7. Store the sentinel as the bookmark.  No transaction that an intent before
+ * 7. The last delivery that committed may not have been confirmed on its
+ *    partitions.  Do that now; see confirmation.c.
+ *
+ * 8. Store the sentinel as the bookmark.  No transaction that an intent before
  *    it names can still commit.
  *
  * Reading starts at the bookmark's own witness, and so notices if history is
@@ -123,10 +126,15 @@ static void
 finish(Machine *machine)
 {
 	machine_act(machine, ACTION_STOP_READING);
-	if (machine->found_gap && !machine->has_recovered)
-		machine_act(machine, ACTION_DOUBT);
-	else if (machine->found_gap && machine->commit_was_sent)
-		machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
+	if (machine->found_gap &&
+		(!machine->has_recovered || machine->commit_was_sent))
+	{
+		Action *doubt = machine_act(machine, ACTION_DOUBT);
+
+		doubt->is_gap = true;
+		if (machine->has_recovered)
+			doubt->ids = buffer_bytes(&machine->ids);
+	}
 
 	machine->bookmark = machine->last_witness =
 		(Bookmark){machine->witness_position, machine->stamp};
@@ -148,12 +156,16 @@ finish(Machine *machine)
 static void
 act_on_orphan(Machine *machine, const Orphan *orphan, Phase phase)
 {
+	static const ActionKind actions[] = {
+		[PHASE_REOPENING] = ACTION_REOPEN_PRODUCERS,
+		[PHASE_ABORTING] = ACTION_ABORT,
+		[PHASE_CHECKING] = ACTION_CHECK_OPEN,
+		[PHASE_CONFIRMING] = ACTION_CONFIRM,
+	};
+
 	machine->phase = phase;
 	machine->orphan_in_hand = orphan->intent.stamp;
-	machine_act(machine, phase == PHASE_REOPENING  ? ACTION_REOPEN_PRODUCERS
-						 : phase == PHASE_ABORTING ? ACTION_ABORT
-												   : ACTION_CHECK_OPEN)
-		->marker = orphan->intent;
+	machine_act(machine, actions[phase])->marker = orphan->intent;
 }
 
 /* With the sentinel committed and no step under way, decide what is next. */
@@ -168,10 +180,12 @@ proceed(Machine *machine)
 		/* Our sentinel's intent is no orphan: its witness is on the way. */
 		if (orphan->intent.stamp == machine->stamp)
 			continue;
-		if (!orphan->ended)
+		if (orphan->committed || !orphan->ended)
 		{
 			machine_set_timer(machine, UINT32_MAX);
-			act_on_orphan(machine, orphan, PHASE_REOPENING);
+			act_on_orphan(machine, orphan,
+						  orphan->committed ? PHASE_CONFIRMING
+											: PHASE_REOPENING);
 			return;
 		}
 		needs_another_round |= orphan->ended_in_round == machine->round;
@@ -246,18 +260,39 @@ look_for_start(Machine *machine, const Marker *witness)
 		machine->found_gap = false;
 }
 
+/* No load's witness is written until the commit before it is confirmed. */
+static void
+forget_commits(Machine *machine)
+{
+	Orphan **link = &machine->orphans;
+
+	while (*link != NULL)
+	{
+		if ((*link)->committed)
+			remove_orphan(link);
+		else
+			link = &(*link)->next;
+	}
+}
+
 static void
 read_witness(Machine *machine, const Marker *witness)
 {
-	Orphan **link = find_orphan(machine, witness->stamp);
+	Orphan **link;
 
+	if (witness->items.len > 0)
+		forget_commits(machine);
+	link = find_orphan(machine, witness->stamp);
 	look_for_start(machine, witness);
-	if (*link != NULL)
+	if (*link != NULL && (*link)->intent.items.len > 0)
+		(*link)->committed = true;
+	else if (*link != NULL)
 		remove_orphan(link);
 	if (witness->stamp == machine->stamp)
 		machine->sentinel_was_read = true;
 
-	if (witness->items.len == 0)
+	/* The bookmark's own ids are settled, or else were left in doubt. */
+	if (witness->items.len == 0 || witness->stamp == machine->bookmark.stamp)
 		return;
 	buffer_assign(&machine->witnessed, witness->items);
 	machine_act(machine, ACTION_SETTLE)->ids =
@@ -377,7 +412,12 @@ recovery_handle(Machine *machine, const Event *event)
 	}
 	else if (machine->phase == PHASE_READING)
 		handle_overdue_marker(machine);
-	else if (*link == NULL)
+	else if (*link != NULL && machine->phase == PHASE_CONFIRMING)
+	{
+		remove_orphan(link);
+		proceed(machine);
+	}
+	else if (*link == NULL || (*link)->committed)
 		proceed(machine); /* its witness has been read meanwhile */
 	else if (machine->phase == PHASE_REOPENING)
 		handle_reopening(machine, *link, event);

@@ -311,6 +311,8 @@ send_records(Sender *sender, const JournalRow *row, TxnId txn, int64 *room)
 
 		if (options->txn_id_property[0] != '\0')
 			add_txn_id(options->txn_id_property, id, &message);
+		outlet->has_first &= txn_id_equal(outlet->txn, txn);
+		outlet->txn = txn;
 		producer_send(outlet->producer, &message, &txn, batching);
 	}
 	*room += sender->records.rest.len;

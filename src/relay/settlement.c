@@ -110,7 +110,7 @@ doubt_rows(TableScan *scan, int64 below)
 }
 
 bool
-settle_in_doubt(const Server *server, Bytes ids, int64 below)
+settle_in_doubt(const Server *server, Bytes ids, int64 below, bool is_gap)
 {
 	TableScan scan;
 	int64 n_rows = 0;
@@ -136,9 +136,13 @@ settle_in_doubt(const Server *server, Bytes ids, int64 below)
 	waiters_need_answers = true;
 	ereport(
 		n_rows > 0 ? WARNING : LOG,
-		(errmsg(
-			 "the witness topic of pulsar server \"%s\" has lost part of its history",
-			 NameStr(server->name)),
+		(is_gap
+			 ? errmsg(
+				   "the witness topic of pulsar server \"%s\" has lost part of its history",
+				   NameStr(server->name))
+			 : errmsg(
+				   "a delivery of pulsar server \"%s\" may not have reached all its topics",
+				   NameStr(server->name)),
 		 errdetail_plural("%lld transaction is in doubt.",
 						  "%lld transactions are in doubt.", n_rows,
 						  (long long) n_rows)));

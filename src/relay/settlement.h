@@ -24,7 +24,8 @@ extern bool settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 							 List *subscriptions, bool *found_any);
 
 /* If "ids" is absent: every row that sends and is numbered below "below". */
-extern bool settle_in_doubt(const Server *server, Bytes ids, int64 below);
+extern bool settle_in_doubt(const Server *server, Bytes ids, int64 below,
+							bool is_gap);
 
 extern bool settle_superseded(const Server *server, Bookmark bookmark);
 

@@ -132,21 +132,32 @@ look_for_commit(const Stages *stages, StageOrder *order)
 		picker_wake(stages->picker); /* its news may not have come yet */
 }
 
-/* A topic that is deleted or terminated says so by closing its producers. */
+/*
+ * A topic that is deleted, terminated or moved says so by closing its
+ * producers. One that is still closing confirms an abort without recording it,
+ * and then holds up its readers.  So this is a mishap: recovery reopens, and
+ * then aborts.
+ */
 static bool
 has_its_producers(const Stages *stages, const StageOrder *order)
 {
 	const ByteBuffer *partitions =
 		&machine_find_stage(stages->machine, order->ticket)->partitions;
 	const char *names = (const char *) partitions->data;
+	Failure failure;
 
 	for (size_t i = 0; i < partitions->len; i += strlen(names + i) + 1)
 	{
 		Outlet *outlet = outlets_by_name(stages->dispatch->outlets, names + i);
 
-		if (!outlet->is_open || outlet->failure != NULL)
-			return false;
 		outlet->was_used = true;
+		if (outlet->is_open && outlet->failure == NULL)
+			continue;
+		failure_set(&failure, ERRCODE_OPERATION_TIMEOUT,
+					"lost the producer of \"%s\"", names + i);
+		failure.transient = true;
+		mailbox_post_failure(&stages->dispatch->mailbox, &failure);
+		return false;
 	}
 	return true;
 }
@@ -162,9 +173,11 @@ stages_next_unwanted(Stages *stages, bool all, Event *event)
 
 		if (is_open(stages, order))
 		{
+			if (!has_its_producers(stages, order))
+				return mailbox_take(&stages->dispatch->mailbox, event);
 			if (!order->is_committed && is_given_up(order))
 				look_for_commit(stages, order);
-			if (!all && !order->is_unwanted && has_its_producers(stages, order))
+			if (!all && !order->is_unwanted)
 				continue;
 			*event = (Event){.kind = EVENT_UNSTAGE, .ticket = order->ticket};
 			return true;

@@ -99,7 +99,7 @@ turn_again(void)
 TimestampTz
 turn_time_plus_ms(int64 ms)
 {
-	TimestampTz time = GetCurrentTimestamp() + MS_TO_USECS(ms);
+	TimestampTz time = time_after_ms(ms);
 
 	next_turn = Min(next_turn, time);
 	return time;

@@ -37,7 +37,7 @@ enum
 static Datum
 topic_datum(const char *topic)
 {
-	return CStringGetTextDatum(cstring_from_utf8(bytes_from_string(topic)));
+	return CStringGetTextDatum(cstring_from_utf8_string(topic));
 }
 
 void
@@ -161,7 +161,8 @@ doubt_describe(const JournalRow *row, Failure *failure)
 	failure_set(failure, ERRCODE_INVALID_TXN_STATUS,
 				"transaction %s is in doubt", uuid_format(&row->id, id));
 	failure_set_detail(
-		failure, "The witness topic no longer shows whether it was delivered.");
+		failure,
+		"The witness topic has lost history, or a topic left its broker during the commit; see the server log.");
 	failure_set_hint(
 		failure,
 		"Look for its messages in their topics, then call pulsar.retry() or pulsar.discard().");

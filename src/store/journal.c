@@ -51,8 +51,8 @@ topics_to_array(List *topics)
 	ListCell *cell;
 
 	foreach(cell, topics)
-		names[foreach_current_index(cell)] = CStringGetTextDatum(
-			cstring_from_utf8(bytes_from_string(lfirst(cell))));
+		names[foreach_current_index(cell)] =
+			CStringGetTextDatum(cstring_from_utf8_string(lfirst(cell)));
 	return PointerGetDatum(construct_array(names, list_length(topics), TEXTOID,
 										   -1, false, TYPALIGN_INT));
 }

@@ -75,7 +75,7 @@ topic_datum(const char *name)
 	char topic[TOPIC_NAME_SIZE];
 
 	topic_of_partition(name, topic);
-	return CStringGetTextDatum(cstring_from_utf8(bytes_from_string(topic)));
+	return CStringGetTextDatum(cstring_from_utf8_string(topic));
 }
 
 static void

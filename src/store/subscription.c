@@ -222,10 +222,9 @@ subscription_write(const SubscriptionDef *def)
 		[DEF_SERVER] = UUIDPGetDatum(&def->server),
 		[DEF_NAME] = CStringGetTextDatum(def->name),
 		[DEF_OWNER] = ObjectIdGetDatum(def->owner),
-		[DEF_TOPIC] = CStringGetTextDatum(
-			cstring_from_utf8(bytes_from_string(def->topic))),
-		[DEF_BROKER_NAME] = CStringGetTextDatum(
-			cstring_from_utf8(bytes_from_string(def->broker_name))),
+		[DEF_TOPIC] = CStringGetTextDatum(cstring_from_utf8_string(def->topic)),
+		[DEF_BROKER_NAME] =
+			CStringGetTextDatum(cstring_from_utf8_string(def->broker_name)),
 		[DEF_TYPE] = CStringGetTextDatum(type_names[def->type]),
 		[DEF_FROM_EARLIEST] = BoolGetDatum(def->from_earliest),
 		[DEF_MAX_ATTEMPTS] = Int32GetDatum(def->max_attempts),

@@ -62,6 +62,8 @@ command_heading(const Pb__Command *command)
 			return RESPONSE(command->add_subscriptions_response);
 		case PB__TYPE__END_TXN_RESPONSE:
 			return RESPONSE(command->end_txn_response);
+		case PB__TYPE__MARK_RESPONSE:
+			return RESPONSE(command->mark_response);
 		default:
 			return ADDRESSED_TO(NO_ADDRESSEE);
 	}
@@ -85,6 +87,7 @@ command_response_type(Pb__Type request)
 		case PB__TYPE__ADD_PARTITIONS:
 		case PB__TYPE__ADD_SUBSCRIPTIONS:
 		case PB__TYPE__END_TXN:
+		case PB__TYPE__MARK:
 			return request + 1;
 		default:
 			return PB__TYPE__SUCCESS;

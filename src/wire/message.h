@@ -53,6 +53,12 @@ typedef struct TxnId
 	uint64_t serial;	  /* the "least bits" */
 } TxnId;
 
+static inline bool
+txn_id_equal(TxnId a, TxnId b)
+{
+	return a.coordinator == b.coordinator && a.serial == b.serial;
+}
+
 /* The values are the protocol's. */
 typedef enum Compression
 {

@@ -103,9 +103,7 @@ relay_report(const SubscriptionDef *subscription, SubscriptionReport *report)
 	request->subscription = *subscription;
 	has_report =
 		relay_is_running() &&
-		relay_try(request,
-				  GetCurrentTimestamp() + MS_TO_USECS(REPORT_TIMEOUT_MS),
-				  &failure, &rest) &&
+		relay_try(request, time_after_ms(REPORT_TIMEOUT_MS), &failure, &rest) &&
 		failure.sqlstate == 0;
 	memset(report, 0, sizeof(SubscriptionReport));
 	if (has_report)
@@ -134,7 +132,7 @@ relay_call(const Request *request, TimestampTz deadline, int sqlstate,
 				failure_report(ERROR, &failure);
 		}
 
-		resume_at = GetCurrentTimestamp() + MS_TO_USECS(pause_ms);
+		resume_at = time_after_ms(pause_ms);
 		resume_at = Min(resume_at, deadline);
 		while (GetCurrentTimestamp() < resume_at)
 			session_sleep_until(resume_at);

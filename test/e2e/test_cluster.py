@@ -82,10 +82,14 @@ def test_one_host_leads_to_every_broker_and_coordinator(broker, new_database, sp
         stats = broker.admin.transactions("coordinatorStats")
         return [stats[str(number)]["leastSigBits"] for number in range(COORDINATORS)]
 
-    before, sql = committed(), db.connect()
-    for _ in range(COORDINATORS):
+    def all_have_committed():
+        """Each installation keeps to one coordinator, by its id."""
+        sql.call("reset")
         sql.call("txn_wait", sql.send(spread_topic.name, "x"))
-    assert all(now > then for then, now in zip(before, committed(), strict=True))
+        return all(now > then for then, now in zip(before, committed(), strict=True))
+
+    before, sql = committed(), db.connect()
+    wait_until(all_have_committed, "a commit through each coordinator")
 
 
 def test_a_host_that_is_down_is_passed_over(broker, new_database, spread_topic, unreachable_url):

@@ -3,8 +3,9 @@
 import pytest
 
 import expect
-from linked import DATA_SEND, start_relay
+from linked import ABORT, DATA, DATA_SEND, frames, start_relay
 from rig.admin import full_name
+from rig.frames import Kind
 from rig.waiting import wait_until
 from topics import Source, numbered, texts
 
@@ -141,6 +142,15 @@ def test_a_commit_outlives_its_stage(link, db, sql, topic, spoil):
     sql.call("resume")
     assert texts(topic.delivered(db)) == ["staged"]
     assert times_sent(link, "staged") == 2
+
+
+def test_a_topic_that_is_closing_is_not_asked_to_abort(link, sql, topic):
+    """It would agree, record nothing, and then hold up its readers."""
+    stage(sql, topic, "staged")
+    topic.admin.unload(topic.name)
+    abort = link.wait_for(ABORT)
+    before = link.frames()[: link.frames().index(abort)]
+    assert len(list(filter(frames(Kind.PRODUCER_SUCCESS, DATA), before))) == 2
 
 
 def test_a_commit_after_it_has_expired(db, sql, topic):

@@ -45,6 +45,8 @@ class Kind(IntEnum):
     ADD_SUBSCRIPTIONS_RESPONSE = 55
     END_TXN = 56
     END_TXN_RESPONSE = 57
+    MARK = 58
+    MARK_RESPONSE = 59
     GREET = 62
     GREET_RESPONSE = 63
 
@@ -86,6 +88,8 @@ _FIELDS: dict[Kind, dict[str, int]] = {
     Kind.ADD_SUBSCRIPTIONS_RESPONSE: _TXN_RESPONSE,
     Kind.END_TXN: {"request": 1, "txn": 2, "abort": 4},
     Kind.END_TXN_RESPONSE: _TXN_RESPONSE,
+    Kind.MARK: {"request": 1, "txn": 2, "topic": 4},
+    Kind.MARK_RESPONSE: _TXN_RESPONSE,
     Kind.GREET: {"request": 1},
     Kind.GREET_RESPONSE: {"request": 1, "error": 2},
 }

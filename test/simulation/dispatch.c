@@ -422,6 +422,10 @@ dispatch_perform(Process *process, const Action *action)
 						(Frame){.kind = FRAME_COMMIT, .txn = marker->txn},
 						on_step_done);
 			break;
+		case ACTION_CONFIRM:
+			/* The model's coordinators pass over no partition. */
+			relay_post_done(process, ACTION_CONFIRM);
+			break;
 		case ACTION_REOPEN_PRODUCERS:
 			open_producers(process, named_topics(marker->items),
 						   dispatch_producer_name(&marker->writer),

@@ -29,6 +29,7 @@ static const char *const action_names[N_ACTION_KINDS] = {
 	[ACTION_WRITE_WITNESS] = "write the witness",
 	[ACTION_SEND_LOAD] = "send the load",
 	[ACTION_COMMIT] = "commit",
+	[ACTION_CONFIRM] = "confirm a commit",
 	[ACTION_REOPEN_PRODUCERS] = "reopen producers",
 	[ACTION_ABORT] = "abort",
 	[ACTION_CHECK_OPEN] = "check that it is open",
@@ -55,6 +56,7 @@ static const char *const event_names[] = {
 	[EVENT_REFUSED] = "refused",
 	[EVENT_ALREADY_ENDED] = "already ended",
 	[EVENT_NO_ANSWER] = "no answer",
+	[EVENT_UNCONFIRMED] = "unconfirmed",
 	[EVENT_FAILED] = "failed",
 };
 

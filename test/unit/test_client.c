@@ -286,7 +286,7 @@ exercise_callbacks(void)
 
 	ask(NULL);
 	coordinator_connect_all(rig.client, record_reply, NULL);
-	coordinator_new_txn(rig.client, 1000, record_txn, NULL);
+	coordinator_new_txn(rig.client, 0, 1000, record_txn, NULL);
 	rig.producer = producer_open(rig.client, &rig.producer_options);
 	rig.consumer = consumer_open(rig.client, &rig.consumer_options);
 	if (!run_to_callback(5))

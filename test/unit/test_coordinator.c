@@ -8,10 +8,10 @@
 #include "unit/client_rig.h"
 
 static void
-begin_txn(void)
+begin_txn(uint32_t choice)
 {
 	rig_create_client(NULL);
-	coordinator_new_txn(rig.client, 1234, record_txn, NULL);
+	coordinator_new_txn(rig.client, choice, 1234, record_txn, NULL);
 	await_reply(REPLY_OK, "");
 }
 
@@ -23,11 +23,11 @@ commit_txn(ReplyKind expected)
 }
 
 static void
-coordinators_take_turns_and_are_greeted_once(void **state)
+coordinators_are_chosen_and_are_greeted_once(void **state)
 {
 	for (int i = 0; i < 4; i++)
 	{
-		begin_txn();
+		begin_txn(i);
 		assert_int_equal(rig.txn.coordinator, i % 2);
 	}
 	assert_int_equal(rig.broker.counts[PB__TYPE__GREET], 2);
@@ -39,7 +39,7 @@ coordinators_take_turns_and_are_greeted_once(void **state)
 static void
 greeting_is_repeated_after_a_move_or_a_loss(void **state)
 {
-	begin_txn();
+	begin_txn(0);
 	rig.broker.refuses[PB__TYPE__END_TXN] = SERVER_COORDINATOR_NOT_FOUND;
 	commit_txn(REPLY_REFUSED);
 	assert_int_equal(rig.broker.counts[PB__TYPE__END_TXN], 1);
@@ -100,7 +100,7 @@ static void
 probe_always_asks(void **state)
 {
 	rig.broker.n_partitions = 1;
-	begin_txn();
+	begin_txn(0);
 	coordinator_probe(rig.client, record_reply, NULL);
 	await_reply(REPLY_OK, "");
 	assert_int_equal(rig.broker.counts[PB__TYPE__GREET], 2);
@@ -120,7 +120,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(coordinators_take_turns_and_are_greeted_once),
+		rig_test(coordinators_are_chosen_and_are_greeted_once),
 		rig_test(greeting_is_repeated_after_a_move_or_a_loss),
 		rig_test(arguments_outlast_the_greeting),
 		rig_test(connect_all_replies_once),
