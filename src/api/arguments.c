@@ -122,14 +122,13 @@ excerpt(const char *text)
 static bool
 is_witness_topic(const Server *server, const char *topic)
 {
-	const char *witness = server->options.witness_topic;
-	size_t len = strlen(witness);
+	char whole[TOPIC_NAME_SIZE];
 
-	if (strncmp(topic, witness, len) == 0 &&
-		(topic[len] == '\0' ||
-		 strstr(topic + len, "-partition-") == topic + len))
-		return true;
-	return strstr(topic, "/" WITNESS_TOPIC_PREFIX) == strrchr(topic, '/');
+	topic_of_partition(topic, whole);
+	return strcmp(topic, server->options.witness_topic) == 0 ||
+		   strcmp(whole, server->options.witness_topic) == 0 ||
+		   strncmp(strrchr(topic, '/') + 1, WITNESS_TOPIC_PREFIX,
+				   strlen(WITNESS_TOPIC_PREFIX)) == 0;
 }
 
 void

@@ -16,13 +16,9 @@
 
 #include "api/arguments.h"
 #include "api/change_plan.h"
+#include "api/send.h"
 #include "compat.h"
 #include "xact/state.h"
-
-/* Of txn_send. */
-#define N_SEND_ARGUMENTS 9
-
-extern Datum pg_pulsar_txn_send_json(PG_FUNCTION_ARGS);
 
 /* A key must read the same from every session, or its order would be lost. */
 static const char *const fixed_settings[][2] = {
@@ -114,18 +110,19 @@ send_change(const ChangePlan *plan, char operation, Version before,
 							 NULL);
 	for (int i = 0; i < N_SEND_ARGUMENTS; i++)
 		set_text_argument(send, i, NULL);
-	set_text_argument(send, 0, plan->topic);
+	set_text_argument(send, SEND_TOPIC, plan->topic);
 	set_text_argument(
-		send, 1,
+		send, SEND_PAYLOAD,
 		psprintf("{\"op\":\"%c\",\"before\":%s,\"after\":%s,\"source\":%s}",
 				 operation, before.json, after.json, plan->source));
-	set_text_argument(send, 2, operation == 'd' ? before.key : after.key);
-	set_text_argument(send, N_SEND_ARGUMENTS - 1, plan->server);
+	set_text_argument(send, SEND_KEY,
+					  operation == 'd' ? before.key : after.key);
+	set_text_argument(send, SEND_SERVER, plan->server);
 	(void) pg_pulsar_txn_send_json(send);
 
 	if (OidIsValid(plan->reader))
 		outbox_make_confidential(
-			txn_find_outbox(&server_argument(send, N_SEND_ARGUMENTS - 1)->id),
+			txn_find_outbox(&server_argument(send, SEND_SERVER)->id),
 			plan->reader);
 }
 

@@ -16,25 +16,13 @@
 #include "api/arguments.h"
 #include "api/correlation.h"
 #include "api/rows.h"
+#include "api/send.h"
 #include "compat.h"
 #include "convert.h"
 #include "settings.h"
 #include "store/record.h"
 #include "store/schemas.h"
 #include "xact/transaction.h"
-
-enum
-{
-	ARG_TOPIC,
-	ARG_PAYLOAD,
-	ARG_KEY,
-	ARG_PROPERTIES,
-	ARG_ORDERING_KEY,
-	ARG_EVENT_TIME,
-	ARG_DELIVER_AT,
-	ARG_CORRELATION_ID,
-	ARG_SERVER
-};
 
 /* Every chunk of a message repeats these, so they must fit in a frame. */
 #define MAX_METADATA_SIZE (1024 * 1024)
@@ -220,23 +208,23 @@ send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload,
 	Message message = {0};
 
 	require_writable("txn_send()");
-	if (!PG_ARGISNULL(ARG_CORRELATION_ID))
-		return forward_call(fcinfo, ARG_CORRELATION_ID);
-	server = server_argument(fcinfo, ARG_SERVER);
-	topic_argument(fcinfo, ARG_TOPIC, server, topic);
-	if (encode_payload != encode_bytea && !PG_ARGISNULL(ARG_PAYLOAD))
+	if (!PG_ARGISNULL(SEND_CORRELATION_ID))
+		return forward_call(fcinfo, SEND_CORRELATION_ID);
+	server = server_argument(fcinfo, SEND_SERVER);
+	topic_argument(fcinfo, SEND_TOPIC, server, topic);
+	if (encode_payload != encode_bytea && !PG_ARGISNULL(SEND_PAYLOAD))
 		check_topic_takes_text(server, topic);
 
-	message.payload = optional_argument(fcinfo, ARG_PAYLOAD, encode_payload);
-	message.key = optional_argument(fcinfo, ARG_KEY, encode_key);
+	message.payload = optional_argument(fcinfo, SEND_PAYLOAD, encode_payload);
+	message.key = optional_argument(fcinfo, SEND_KEY, encode_key);
 	message.key_is_base64 =
-		encode_key == encode_base64 && !PG_ARGISNULL(ARG_KEY);
+		encode_key == encode_base64 && !PG_ARGISNULL(SEND_KEY);
 	message.ordering_key =
-		optional_argument(fcinfo, ARG_ORDERING_KEY, encode_text);
-	message.event_time = time_argument(fcinfo, ARG_EVENT_TIME, "event_time");
-	message.deliver_at = time_argument(fcinfo, ARG_DELIVER_AT, "deliver_at");
-	if (!PG_ARGISNULL(ARG_PROPERTIES))
-		read_properties(PG_GETARG_JSONB_P(ARG_PROPERTIES), &message);
+		optional_argument(fcinfo, SEND_ORDERING_KEY, encode_text);
+	message.event_time = time_argument(fcinfo, SEND_EVENT_TIME, "event_time");
+	message.deliver_at = time_argument(fcinfo, SEND_DELIVER_AT, "deliver_at");
+	if (!PG_ARGISNULL(SEND_PROPERTIES))
+		read_properties(PG_GETARG_JSONB_P(SEND_PROPERTIES), &message);
 	check_sizes(&message);
 
 	return uuid_result(txn_add_send(server, topic, &message));

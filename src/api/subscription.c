@@ -103,6 +103,28 @@ check_same_subscription(const SubscriptionDef *existing,
 			 errhint("Drop it first, or choose another name.")));
 }
 
+/* They come back with the subscription, but only for those who may read them.
+ */
+static void
+check_dead_letters_are_ours(const SubscriptionDef *dropped)
+{
+	TableScan scan;
+
+	if (has_privs_of_role(GetUserId(), dropped->owner))
+		return;
+	dead_letters_scan(&scan, AccessShareLock, &dropped->id);
+	if (scan_next(&scan))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for broker name \"%s\" on this topic",
+					cstring_from_utf8_string(dropped->broker_name)),
+			 errdetail(
+				 "A dropped subscription of another role still has dead letters there."),
+			 errhint_owner(dropped->owner)));
+	scan_end(&scan);
+}
+
 /*
  * Give a new subscription its id: that of a dropped one which the broker still
  * has, or a fresh one.  Returns true if an old one is yet to be unsubscribed.
@@ -136,7 +158,10 @@ choose_identity(SubscriptionDef *def)
 		if (other->unsubscribe)
 			must_unsubscribe_first = true;
 		else
+		{
+			check_dead_letters_are_ours(other);
 			def->id = other->id;
+		}
 	}
 	return must_unsubscribe_first;
 }

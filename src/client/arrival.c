@@ -90,11 +90,9 @@ arrival_read(Arrival *arrival, const Pb__Message *delivery, const Entry *entry,
 {
 	const Pb__Metadata *metadata = entry->metadata;
 
-	arrival->redelivery_count = delivery->redelivery_count;
 	if (metadata != NULL)
 	{
 		arrival->publish_time = metadata->publish_time;
-		arrival->producer_name = proto_bytes(metadata->producer_name);
 		arrival->schema_version = PROTO_GET_BYTES(metadata, schema_version);
 		if (arrival->fault == NULL)
 			unpack(arrival, delivery, entry, max_size);
@@ -102,33 +100,29 @@ arrival_read(Arrival *arrival, const Pb__Message *delivery, const Entry *entry,
 	measure(arrival);
 }
 
-static Bytes
-keep(Arrival *arrival, Bytes bytes)
-{
-	return bytes.data != NULL ? arena_copy(arena_of(arrival), bytes) : bytes;
-}
-
 Arrival *
 arrival_from_message(const Message *message, Bytes schema_version)
 {
 	Arrival *arrival = arrival_create((Position){0, 0}, &(Arena){0});
-	Message *copy = arena_alloc(arena_of(arrival), sizeof(Message));
-	Property *properties = arena_alloc(
-		arena_of(arrival), sizeof(Property) * message->n_properties);
+	Arena *arena = arena_of(arrival);
+	Message *copy = arena_alloc(arena, sizeof(Message));
+	Property *properties =
+		arena_alloc(arena, sizeof(Property) * message->n_properties);
 
 	*copy = *message;
-	copy->payload = keep(arrival, message->payload);
-	copy->key = keep(arrival, message->key);
-	copy->ordering_key = keep(arrival, message->ordering_key);
+	copy->payload = arena_copy(arena, message->payload);
+	copy->key = arena_copy(arena, message->key);
+	copy->ordering_key = arena_copy(arena, message->ordering_key);
 	copy->properties = properties;
 	for (size_t i = 0; i < message->n_properties; i++)
-		properties[i] = (Property){keep(arrival, message->properties[i].name),
-								   keep(arrival, message->properties[i].value)};
+		properties[i] =
+			(Property){arena_copy(arena, message->properties[i].name),
+					   arena_copy(arena, message->properties[i].value)};
 
-	arrival->schema_version = keep(arrival, schema_version);
+	arrival->schema_version = arena_copy(arena, schema_version);
 	arrival->n_messages = 1;
 	arrival->messages = copy;
-	arrival->already_acked = arena_alloc(arena_of(arrival), sizeof(bool));
+	arrival->already_acked = arena_alloc(arena, sizeof(bool));
 	arrival->already_acked[0] = false;
 	measure(arrival);
 	return arrival;

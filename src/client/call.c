@@ -11,7 +11,7 @@
 
 #include "client/call.h"
 
-const Reply reply_ok = {.kind = REPLY_OK, .text = ""};
+static const Reply reply_ok = {.kind = REPLY_OK, .text = ""};
 
 Reply
 reply_timed_out(const Connection *connection, char text[REPLY_TEXT_SIZE])

@@ -59,8 +59,6 @@ struct Call
 	bool must_finish; /* cancelling it only silences the callback */
 };
 
-extern const Reply reply_ok;
-
 /* "size" is that of a Call, or of a struct that begins with one. */
 extern void *call_create(Client *client, size_t size, AnyCallback callback,
 						 void *arg);

@@ -15,6 +15,9 @@
 #include "client/endpoint.h"
 #include "client/lookup.h"
 
+/* Each costs memory, so this bounds what a bad answer can do. */
+#define MAX_PARTITIONS 100000
+
 Client *
 client_create(uv_loop_t *loop, const ClientOptions *options)
 {
@@ -80,9 +83,14 @@ client_cancel(Client *client, void *arg)
 static void
 report_partitions(Call *call, const Reply *reply, const Pb__Command *response)
 {
+	static const Reply too_many = {REPLY_REFUSED, SERVER_NOT_ALLOWED,
+								   "the topic has more than 100000 partitions"};
 	uint32_t count = response ? response->partitions_response->n_partitions : 0;
 
-	((PartitionsCallback) call->callback)(call->arg, reply, count);
+	if (count > MAX_PARTITIONS)
+		((PartitionsCallback) call->callback)(call->arg, &too_many, 0);
+	else
+		((PartitionsCallback) call->callback)(call->arg, reply, count);
 }
 
 void

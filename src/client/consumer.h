@@ -30,8 +30,6 @@ typedef struct Arrival
 	Position *other_chunks; /* to be acknowledged with it */
 	size_t n_other_chunks;
 	uint64_t publish_time; /* Unix milliseconds */
-	uint32_t redelivery_count;
-	Bytes producer_name;
 	Bytes schema_version;
 	size_t size; /* memory held */
 

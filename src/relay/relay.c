@@ -163,9 +163,12 @@ start_event_loop(void)
 static void
 sleep_until(WaitEventSet *events, TimestampTz time)
 {
+	static uint32 wait_event;
 	long timeout_ms;
 	WaitEvent event;
 
+	if (wait_event == 0)
+		wait_event = named_wait_event("PulsarRelayMain");
 	uv_update_time(relay_loop);
 	timeout_ms = uv_backend_timeout(relay_loop);
 	if (time != DT_NOEND)
@@ -177,8 +180,7 @@ sleep_until(WaitEventSet *events, TimestampTz time)
 		timeout_ms = timeout_ms < 0 ? ours_ms : Min(timeout_ms, ours_ms);
 	}
 	if (timeout_ms != 0)
-		(void) WaitEventSetWait(events, timeout_ms, &event, 1,
-								named_wait_event("PulsarRelayMain"));
+		(void) WaitEventSetWait(events, timeout_ms, &event, 1, wait_event);
 }
 
 static uint32

@@ -102,7 +102,7 @@ typedef struct Stock
 	dlist_head in_order;  /* entries */
 	dlist_head available; /* offers, by serial */
 	dlist_head delayed;	  /* offers, by time */
-	dlist_node cursor;	  /* in that list during a hand-out */
+	dlist_node cursor;	  /* in "available" during a hand-out */
 	Offer *last_returned; /* to the available list */
 	uint64 n_arrived;
 

@@ -28,6 +28,7 @@
 #include "convert.h"
 #include "settings.h"
 #include "store/correlations.h"
+#include "store/history.h"
 #include "store/tables.h"
 
 #define CORRELATION_FORMAT 1
@@ -101,12 +102,6 @@ is_unresolved(Datum servers)
 	return vector->dim1 > 0 && OidIsValid(vector->values[0]);
 }
 
-static TimestampTz
-outcome_cutoff(void)
-{
-	return GetCurrentTimestamp() - SECS_TO_USECS(pulsar_history_retention_s);
-}
-
 static bool
 ended_before(const TableScan *scan, TimestampTz time)
 {
@@ -141,7 +136,7 @@ correlation_by_id(const char *id, Correlation *row)
 {
 	TableScan scan;
 	bool found = seek_id(&scan, id, GetUserId(), AccessShareLock) &&
-				 !ended_before(&scan, outcome_cutoff());
+				 !ended_before(&scan, history_cutoff());
 
 	if (found)
 		read_row(scan.values, row);
@@ -302,7 +297,7 @@ correlation_mark(const Correlation *row)
 void
 correlation_prune(int limit)
 {
-	TimestampTz cutoff = outcome_cutoff();
+	TimestampTz cutoff = history_cutoff();
 	pg_uuid_t too_young = uuid_lowest_at(unix_ms_from_timestamp(cutoff));
 	TableScan scan;
 

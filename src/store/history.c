@@ -34,8 +34,8 @@ compare_ids(const void *a, const void *b)
 	return memcmp(a, b, UUID_LEN);
 }
 
-static TimestampTz
-retention_cutoff(void)
+TimestampTz
+history_cutoff(void)
 {
 	return GetCurrentTimestamp() - SECS_TO_USECS(pulsar_history_retention_s);
 }
@@ -77,7 +77,7 @@ bool
 history_find(const pg_uuid_t *id, bool *discarded)
 {
 	pg_uuid_t lowest = uuid_lowest_at(uuid_unix_ms(id) - ROW_SPAN_MS);
-	TimestampTz cutoff = retention_cutoff();
+	TimestampTz cutoff = history_cutoff();
 	TableScan scan;
 	bool found = false;
 
@@ -106,7 +106,7 @@ history_find(const pg_uuid_t *id, bool *discarded)
 bool
 history_prune(int limit)
 {
-	TimestampTz cutoff = retention_cutoff();
+	TimestampTz cutoff = history_cutoff();
 	pg_uuid_t too_young = uuid_lowest_at(unix_ms_from_timestamp(cutoff));
 	TableScan scan;
 

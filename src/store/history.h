@@ -8,6 +8,7 @@
 #ifndef STORE_HISTORY_H
 #define STORE_HISTORY_H
 
+#include "utils/timestamp.h"
 #include "utils/uuid.h"
 
 /* Sorts the ids. */
@@ -19,5 +20,8 @@ extern bool history_find(const pg_uuid_t *id, bool *discarded);
 
 /* Returns true if it stopped at the limit. */
 extern bool history_prune(int limit);
+
+/* Outcomes from before this time are forgotten. */
+extern TimestampTz history_cutoff(void);
 
 #endif /* STORE_HISTORY_H */

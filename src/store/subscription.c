@@ -69,26 +69,23 @@ subscriptions_coincide(const SubscriptionDef *a, const SubscriptionDef *b)
 		   strcmp(a->broker_name, b->broker_name) == 0;
 }
 
-/* The length of a topic's name without any "-partition-N". */
-static int
-whole_topic_length(const char *topic)
+static bool
+is_partition_of(const char *name, const char *topic)
 {
-	const char *suffix = strstr(topic, "-partition-");
+	char whole[TOPIC_NAME_SIZE];
 
-	return suffix != NULL ? suffix - topic : strlen(topic);
+	topic_of_partition(name, whole);
+	return strcmp(whole, topic) == 0;
 }
 
 bool
 subscriptions_overlap(const SubscriptionDef *a, const SubscriptionDef *b)
 {
-	int len = whole_topic_length(a->topic);
-
 	return uuid_equal(&a->server, &b->server) &&
 		   strcmp(a->broker_name, b->broker_name) == 0 &&
 		   (strcmp(a->topic, b->topic) == 0 ||
-			(len == whole_topic_length(b->topic) &&
-			 strncmp(a->topic, b->topic, len) == 0 &&
-			 (a->topic[len] == '\0' || b->topic[len] == '\0')));
+			is_partition_of(a->topic, b->topic) ||
+			is_partition_of(b->topic, a->topic));
 }
 
 static void
@@ -195,10 +192,11 @@ subscription_lock_name(const char *name)
 bool
 subscription_lock(const SubscriptionDef *def, bool wait)
 {
+	char whole[TOPIC_NAME_SIZE];
+
+	topic_of_partition(def->topic, whole);
 	return lock_string(LOCK_BY_BROKER_NAME,
-					   psprintf("%.*s %s", whole_topic_length(def->topic),
-								def->topic, def->broker_name),
-					   wait);
+					   psprintf("%s %s", whole, def->broker_name), wait);
 }
 
 bool

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * tables.h
- *	  Direct access to the extension's tables, for the rest of store/.
+ *	  Direct access to the extension's tables.
  *
  *-------------------------------------------------------------------------
  */

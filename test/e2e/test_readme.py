@@ -28,8 +28,6 @@ def check_opening_example(broker, db, judge):
     example = example.replace(url, f"'{broker.service_url}', namespace '{namespace}'")
 
     sql = db.connect()
-    orders.publish(['{"order": 7}'])
-
     result = db.psql(example)
     assert result.returncode == 0, result.stderr
 

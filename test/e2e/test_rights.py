@@ -124,3 +124,18 @@ def test_a_hostile_search_path_reaches_neither_the_calls_nor_the_relay(db, sql, 
         user.call("txn_nack", user.receive("s")[0].id, "0")
     assert texts(Source(topic, "s").take(user)) == ["a"]
     assert "hijacked" not in db.cluster.log()
+
+
+def test_dead_letters_do_not_pass_to_whoever_subscribes_next(db, sql, role, new_source):
+    sql.execute(f"GRANT USAGE ON FOREIGN SERVER pulsar TO {role}")
+    source = new_source(max_attempts=1)
+    source.topic.publish(["private"])
+    with sql.transaction(rollback=True):
+        sql.receive(source.subscription)
+    wait_until(lambda: sql.rows("TABLE pulsar.dead_letters"), "the dead letter")
+    sql.call("drop_subscription", source.subscription)
+
+    with expect.raises(expect.INSUFFICIENT_PRIVILEGE):
+        db.connect(role).call("create_subscription", source.subscription, source.topic.name)
+    sql.call("create_subscription", source.subscription, source.topic.name)
+    assert sql.column("SELECT payload FROM pulsar.dead_letters") == [b"private"]

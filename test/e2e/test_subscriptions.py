@@ -118,3 +118,13 @@ def test_unsubscribing_takes_effect_at_commit(broker, sql, new_source, partition
         lambda: source.subscription not in broker.admin.subscriptions(source.topic.name),
         "the broker to forget the subscription",
     )
+
+
+def test_only_a_number_makes_a_name_a_partitions(sql, topic):
+    def subscribe(name, topic_name):
+        sql.call("create_subscription", name, topic_name, broker_name="b", wait=False)
+
+    subscribe("whole", f"{topic.name}-partition-x")
+    subscribe("unrelated", topic.name)
+    with expect.raises("42710"):
+        subscribe("part", f"{topic.name}-partition-x-partition-0")

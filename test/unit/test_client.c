@@ -27,6 +27,15 @@ create_client_of_both(void)
 }
 
 static void
+an_absurd_partition_count_is_refused(void **state)
+{
+	rig.broker.n_partitions = 100001;
+	rig_create_client(NULL);
+	client_count_partitions(rig.client, TOPIC, record_partitions, NULL);
+	await_reply(REPLY_REFUSED, "more than 100000 partitions");
+}
+
+static void
 requests_share_a_connection(void **state)
 {
 	for (int i = 0; i < 1000; i++)
@@ -325,6 +334,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		rig_test(an_absurd_partition_count_is_refused),
 		rig_test(requests_share_a_connection),
 		rig_test(host_name_is_resolved),
 		rig_test(refused_connection_is_explained),
