@@ -355,8 +355,8 @@ send_to_owner(Call *call, const Reply *reply, const Pb__Command *response)
 }
 
 void
-coordinator_mark_committed(Client *client, TxnId txn, const char *partition,
-						   ReplyCallback callback, void *arg)
+coordinator_mark(Client *client, TxnId txn, bool commit, const char *partition,
+				 ReplyCallback callback, void *arg)
 {
 	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
 	Pb__Mark request = PB__MARK__INIT;
@@ -365,6 +365,7 @@ coordinator_mark_committed(Client *client, TxnId txn, const char *partition,
 	request.txn_coordinator = txn.coordinator;
 	request.txn_serial = txn.serial;
 	request.partition = (char *) partition;
+	request.abort = !commit;
 	request.low_water_mark = -1; /* so that it aborts no other */
 	call_prepare(call, PB__TYPE__MARK, &request.base);
 	lookup_broker(call, partition, send_to_owner);

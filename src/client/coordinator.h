@@ -52,11 +52,11 @@ extern void coordinator_end_txn(Client *client, TxnId txn, bool commit,
 								ReplyCallback callback, void *arg);
 
 /*
- * Do a coordinator's work of ending a committed transaction on one partition.
+ * Do a coordinator's work of ending a decided transaction on one partition.
  * Any login but a superuser's gets SERVER_TRANSACTION_NOT_FOUND.
  */
-extern void coordinator_mark_committed(Client *client, TxnId txn,
-									   const char *partition,
-									   ReplyCallback callback, void *arg);
+extern void coordinator_mark(Client *client, TxnId txn, bool commit,
+							 const char *partition, ReplyCallback callback,
+							 void *arg);
 
 #endif /* CLIENT_COORDINATOR_H */

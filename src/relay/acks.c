@@ -10,10 +10,17 @@
  * may mean something else on a rebuilt broker.  The rest waits to be
  * redelivered.
  *
+ * Moving a topic can harm its subscriptions in two ways.  Their log of pending
+ * acknowledgements may stay broken, and then none rides until the next move.
+ * Or they miss the end of a transaction, as in confirmation.c, and withhold its
+ * messages until a later one ends there.  So for a while after a consumer is
+ * lost we "sweep", by registering its subscription in other deliveries too.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "convert.h"
 #include "relay/ack_commands.h"
 #include "relay/acks.h"
 #include "relay/durability.h"
@@ -21,6 +28,8 @@
 
 /* Keeps a command far below the broker's limit on frames. */
 #define MAX_PLAIN_ACKS_PER_COMMAND 10000
+
+#define SWEEP_INTERVAL_MS 1000
 
 static void
 change_states(Entry *entry, OfferState from, OfferState to)
@@ -49,6 +58,8 @@ static bool
 may_ride(const Subscription *subscription, const Entry *entry)
 {
 	return entry_is_ours(subscription, entry) &&
+		   feed_takes_riders(
+			   subscription_feed(subscription, entry->id.partition)) &&
 		   (entry_may_go_whole(entry) ? !entry->is_partly_acked
 									  : entry_may_go_in_part(entry));
 }
@@ -67,34 +78,27 @@ board(Offer *offer)
 	entry->rides = false;
 }
 
-static void
-name_boarded_feeds(const Subscription *subscription, ByteBuffer *names)
+static List *
+add_boarded_feeds(List *feeds, const Subscription *subscription)
 {
-	bool *is_named = palloc0(list_length(subscription->feeds));
 	dlist_iter iterator;
 
 	dlist_foreach(iterator, unconstify(dlist_head *, &subscription->stock.ride))
 	{
 		Entry *entry = dlist_container(Entry, in_ride, iterator.cur);
-		int index = Max(entry->id.partition, 0);
 
 		entry->rides = may_ride(subscription, entry);
-		if (!entry->rides || is_named[index])
-			continue;
-		is_named[index] = true;
-		buffer_put(
-			names,
-			&(SubscriptionName){subscription_feed(subscription, index)->name,
-								subscription->def.broker_name},
-			sizeof(SubscriptionName));
+		if (entry->rides)
+			feeds = list_append_unique_ptr(
+				feeds, subscription_feed(subscription, entry->id.partition));
 	}
+	return feeds;
 }
 
-/* The names last until the next call. */
-int
-acks_board(List *subscriptions, const Load *load, SubscriptionName **names)
+List *
+acks_board(List *subscriptions, const Load *load)
 {
-	static ByteBuffer buffer;
+	List *feeds = NIL;
 	ListCell *cell;
 
 	foreach(cell, load->rows)
@@ -108,7 +112,6 @@ acks_board(List *subscriptions, const Load *load, SubscriptionName **names)
 			board(offer);
 	}
 
-	buffer.len = 0;
 	foreach(cell, subscriptions)
 	{
 		Subscription *subscription = lfirst(cell);
@@ -116,10 +119,30 @@ acks_board(List *subscriptions, const Load *load, SubscriptionName **names)
 
 		foreach(feed_cell, subscription->feeds)
 			((Feed *) lfirst(feed_cell))->ride_is_confirmed = false;
-		name_boarded_feeds(subscription, &buffer);
+		feeds = add_boarded_feeds(feeds, subscription);
 	}
-	*names = (SubscriptionName *) buffer.data;
-	return buffer.len / sizeof(SubscriptionName);
+	return feeds;
+}
+
+List *
+acks_feeds_to_sweep(List *subscriptions)
+{
+	List *feeds = NIL;
+	ListCell *cell;
+	ListCell *feed_cell;
+
+	foreach(cell, subscriptions)
+		foreach(feed_cell, ((Subscription *) lfirst(cell))->feeds)
+		{
+			Feed *feed = lfirst(feed_cell);
+
+			if (turn_time >= feed->sweep_until || turn_time < feed->sweep_at ||
+				!feed_is_usable(feed) || !feed_takes_riders(feed))
+				continue;
+			feed->sweep_at = turn_time + MS_TO_USECS(SWEEP_INTERVAL_MS);
+			feeds = lappend(feeds, feed);
+		}
+	return feeds;
 }
 
 static void
@@ -127,7 +150,7 @@ on_ride_answered(void *arg, const Reply *reply)
 {
 	Feed *feed = arg;
 
-	feed->n_riding_commands--;
+	feed_note_ride(feed, reply);
 	feed->ride_is_confirmed = reply->kind == REPLY_OK;
 }
 

@@ -8,7 +8,6 @@
 #ifndef RELAY_ACKS_H
 #define RELAY_ACKS_H
 
-#include "client/coordinator.h"
 #include "relay/load.h"
 #include "relay/subscription.h"
 
@@ -16,11 +15,13 @@
  * In a delivery: board, register the subscriptions that this returns, ride,
  * wait until none is riding, end the transaction, and land.
  */
-extern int acks_board(List *subscriptions, const Load *load,
-					  SubscriptionName **names);
+extern List *acks_board(List *subscriptions, const Load *load);
 extern void acks_ride(List *subscriptions, TxnId txn);
 extern bool acks_are_riding(List *subscriptions);
 extern void acks_land(List *subscriptions, bool committed);
+
+/* Feeds to register in the delivery under way, besides those. */
+extern List *acks_feeds_to_sweep(List *subscriptions);
 
 /* Have a durable journal row's acknowledgements sent, unless they have been. */
 extern void acks_release(List *subscriptions, Bytes acks);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * confirmation.c
- *	  Making sure that a commit has reached each of its partitions.
+ *	  Making sure that an ending has reached each of its partitions.
  *
  * A coordinator commits by having a marker written to each partition.  But one
  * that is leaving its broker just then, as the load balancer may order at any
@@ -15,9 +15,10 @@
  * 2. Otherwise have the marker written ourselves; a second one does no harm.
  *    The broker takes that only from a superuser.
  *
- * 3. Read the first message back.  If the reader skips it, it has been aborted.
- *    If nothing comes, an open transaction is in the way, which may be ours
- *    unless step 2 succeeded.  Either way the delivery is in doubt.
+ * 3. After a commit, read the first message back.  If the reader skips it, it
+ *    has been aborted.  If nothing comes, an open transaction is in the way,
+ *    which may be ours unless step 2 succeeded.  Either way the delivery is in
+ *    doubt.
  *
  *-------------------------------------------------------------------------
  */
@@ -72,21 +73,23 @@ struct Confirmation
 	MemoryContext memory;
 	Client *client;
 	TxnId txn;
+	bool committed;
 	TimestampTz deadline;
 	List *checks; /* that are not over */
 	bool has_failed;
 };
 
 Confirmation *
-confirmation_create(Client *client, TxnId txn, uint64 patience_ms)
+confirmation_create(Client *client, TxnId txn, bool committed,
+					uint64 patience_ms)
 {
 	MemoryContext memory = AllocSetContextCreate(
 		TopMemoryContext, "pg_pulsar confirmation", ALLOCSET_SMALL_SIZES);
 	Confirmation *confirmation =
 		MemoryContextAlloc(memory, sizeof(Confirmation));
 
-	*confirmation =
-		(Confirmation){memory, client, txn, time_after_ms(patience_ms)};
+	*confirmation = (Confirmation){memory, client, txn, committed,
+								   time_after_ms(patience_ms)};
 	return confirmation;
 }
 
@@ -253,8 +256,9 @@ advance_check(Confirmation *confirmation, Check *check)
 		return false;
 	check->is_waiting = true;
 	if (check->step == CHECK_MARKING)
-		coordinator_mark_committed(confirmation->client, confirmation->txn,
-								   check->partition, on_marked, check);
+		coordinator_mark(confirmation->client, confirmation->txn,
+						 confirmation->committed, check->partition, on_marked,
+						 check);
 	else
 		open_reader(confirmation->client, check);
 	return false;

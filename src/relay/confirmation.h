@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * confirmation.h
- *	  Making sure that a commit has reached each of its partitions.
+ *	  Making sure that an ending has reached each of its partitions.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,9 +12,9 @@
 
 typedef struct Confirmation Confirmation;
 
-/* The transaction must have committed.  Its partitions are added next. */
+/* The transaction must have ended that way.  Its partitions are added next. */
 extern Confirmation *confirmation_create(Client *client, TxnId txn,
-										 uint64 patience_ms);
+										 bool committed, uint64 patience_ms);
 extern void confirmation_destroy(Confirmation *confirmation);
 
 /*

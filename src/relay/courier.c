@@ -156,6 +156,7 @@ courier_destroy(Courier *courier)
 	stages_free(&courier->stages);
 	picker_destroy(courier->picker);
 	machine_free(&courier->machine);
+	buffer_free(&courier->dispatch.unused);
 	pfree(courier);
 }
 
@@ -469,10 +470,10 @@ do_chores(Courier *courier)
 	trim_history(courier);
 	if (courier->load == NULL)
 		outlets_tidy(courier->dispatch.outlets);
-	if (courier->dispatch.has_unfinished &&
+	if (courier->dispatch.ending.has_unfinished &&
 		turn_is_due(courier->check_unfinished_at))
 	{
-		dispatch_check_unfinished(&courier->dispatch);
+		ending_check_unfinished(&courier->dispatch.ending);
 		courier->check_unfinished_at = turn_time_plus_ms(UNFINISHED_CHECK_MS);
 	}
 }
@@ -525,7 +526,7 @@ void
 courier_report(const Courier *courier, ServerReport *report)
 {
 	const Failure *obstacle = picker_first_obstacle(courier->picker);
-	const Dispatch *dispatch = &courier->dispatch;
+	const Ending *ending = &courier->dispatch.ending;
 
 	report->deliveries = courier->deliveries;
 	report->redos = courier->redos;
@@ -545,12 +546,12 @@ courier_report(const Courier *courier, ServerReport *report)
 		report->last_error.transient = true;
 	}
 	else if (report->state == SERVER_IS_RUNNING &&
-			 dispatch->unfinished_is_confirmed)
+			 ending->unfinished_is_confirmed)
 		failure_set(
 			&report->last_error, ERRCODE_END_TRANSACTION_TIMEOUT,
 			"the coordinator cannot finish Pulsar transaction (" UINT64_FORMAT
 			"," UINT64_FORMAT "); one of its topics may have been terminated",
-			dispatch->unfinished.coordinator, dispatch->unfinished.serial);
+			ending->unfinished.coordinator, ending->unfinished.serial);
 	else if (report->state == SERVER_IS_RUNNING && obstacle != NULL)
 		report->last_error = *obstacle;
 }

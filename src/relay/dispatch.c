@@ -9,7 +9,8 @@
  *
  * A partition that is leaving its broker can miss an abort, and holds up its
  * readers until a later transaction of the same coordinator ends there.  So we
- * keep to one coordinator, and after an abort to that transaction's.
+ * keep to one coordinator, and after an abort to that transaction's.  An older
+ * one that is still open prevents that cure, so we leave none open needlessly.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,23 +19,25 @@
 #include "utils/memutils.h"
 
 #include "client/coordinator.h"
+#include "convert.h"
 #include "relay/acks.h"
 #include "relay/dispatch.h"
 #include "relay/replies.h"
 #include "relay/staged_acks.h"
 #include "relay/turn.h"
 
-/* Returns true if the reply is good; otherwise it posts the failure. */
-static bool
-coordinator_agreed(Dispatch *dispatch, const Reply *reply)
+/* Those that nothing was sent in may lack an intent, for recovery to go by. */
+static void
+abort_unused(Dispatch *dispatch)
 {
-	Failure failure;
+	const TxnId *unused = (const TxnId *) dispatch->unused.data;
 
-	if (reply->kind == REPLY_OK)
-		return true;
-	failure_from_coordinator_reply(&failure, reply);
-	mailbox_post_failure(&dispatch->mailbox, &failure);
-	return false;
+	/* By now they have expired, and a rebuilt broker may reuse their ids. */
+	if (GetCurrentTimestamp() > dispatch->unused_expire_at)
+		dispatch->unused.len = 0;
+	for (size_t i = 0; i < dispatch->unused.len / sizeof(TxnId); i++)
+		coordinator_end_txn(dispatch->client, unused[i], false, NULL, NULL);
+	buffer_free(&dispatch->unused);
 }
 
 static void
@@ -42,10 +45,29 @@ on_coordinators_connected(void *arg, const Reply *reply)
 {
 	Dispatch *dispatch = arg;
 
-	if (coordinator_agreed(dispatch, reply))
-		witness_connect(
-			&dispatch->witness, dispatch->client, &dispatch->mailbox,
-			dispatch->server->options.witness_topic, dispatch->will_fence);
+	if (!coordinator_agreed(&dispatch->mailbox, reply))
+		return;
+	abort_unused(dispatch);
+	witness_connect(&dispatch->witness, dispatch->client, &dispatch->mailbox,
+					dispatch->server->options.witness_topic,
+					dispatch->will_fence);
+}
+
+static void
+connect_to_brokers(Dispatch *dispatch, bool fence)
+{
+	const ServerOptions *options = &dispatch->server->options;
+	Ending *ending = &dispatch->ending;
+
+	dispatch->will_fence = fence;
+	ending->client = dispatch->client = turn_create_client(options);
+	ending->outlets = dispatch->outlets = outlets_create(
+		dispatch->client, dispatch->producer_name, options->compression);
+	ending->mailbox = &dispatch->mailbox;
+	ending->witness = &dispatch->witness;
+	outlets_set_server(dispatch->outlets, &dispatch->server->id);
+	coordinator_connect_all(dispatch->client, on_coordinators_connected,
+							dispatch);
 }
 
 static void
@@ -55,10 +77,12 @@ on_new_txn(void *arg, const Reply *reply, TxnId txn)
 
 	/* One that has too many transactions does not answer. */
 	dispatch->coordinator += reply->kind == REPLY_TIMED_OUT;
-	if (coordinator_agreed(dispatch, reply))
-		mailbox_post(
-			&dispatch->mailbox,
-			(Event){.kind = EVENT_DONE, .action = ACTION_NEW_TXN, .txn = txn});
+	if (!coordinator_agreed(&dispatch->mailbox, reply))
+		return;
+	buffer_put(&dispatch->unused, &txn, sizeof(TxnId));
+	mailbox_post(
+		&dispatch->mailbox,
+		(Event){.kind = EVENT_DONE, .action = ACTION_NEW_TXN, .txn = txn});
 }
 
 static void
@@ -71,7 +95,7 @@ count_registration(Dispatch *dispatch)
 static void
 on_partitions_added(void *arg, const Reply *reply)
 {
-	if (coordinator_agreed(arg, reply))
+	if (coordinator_agreed(&((Dispatch *) arg)->mailbox, reply))
 		count_registration(arg);
 }
 
@@ -84,20 +108,9 @@ on_subscriptions_added(void *arg, const Reply *reply)
 	dispatch->acks_may_ride = reply->kind == REPLY_OK;
 	if (reply->kind == REPLY_REFUSED)
 		failure_from_reply(&dispatch->ack_refusal, reply);
-	if (reply->kind == REPLY_REFUSED || coordinator_agreed(dispatch, reply))
+	if (reply->kind == REPLY_REFUSED ||
+		coordinator_agreed(&dispatch->mailbox, reply))
 		count_registration(dispatch);
-}
-
-static List *
-split_partitions(Bytes names)
-{
-	List *partitions = NIL;
-
-	for (size_t offset = 0; offset < names.len;
-		 offset += strlen(llast(partitions)) + 1)
-		partitions =
-			lappend(partitions, unconstify(uint8_t *, names.data + offset));
-	return partitions;
 }
 
 static void
@@ -107,13 +120,26 @@ register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
 		load ? split_partitions(sender_partitions(dispatch->sender)) : NIL,
 		dispatch->witness.partition);
 	const char **names = palloc(sizeof(char *) * list_length(partitions));
-	SubscriptionName *subscriptions = NULL;
-	int n_subscriptions = 0;
+	List *feeds = NIL;
+	SubscriptionName *subscriptions;
+	int n_subscriptions;
 
+	/* A broken subscription may be why, and would hang this commit too. */
+	if (!dispatch->ending.has_unfinished)
+		feeds = acks_feeds_to_sweep(*dispatch->subscriptions);
 	if (load != NULL)
-		n_subscriptions =
-			(load->is_uncommitted ? staged_acks_name : acks_board)(
-				*dispatch->subscriptions, load, &subscriptions);
+		feeds = list_concat_unique_ptr(
+			(load->is_uncommitted ? staged_acks_feeds
+								  : acks_board)(*dispatch->subscriptions, load),
+			feeds);
+	n_subscriptions = list_length(feeds);
+	subscriptions = palloc(sizeof(SubscriptionName) * n_subscriptions);
+	for (int i = 0; i < n_subscriptions; i++)
+	{
+		Feed *feed = list_nth(feeds, i);
+
+		subscriptions[i] = (SubscriptionName){feed->name, feed->broker_name};
+	}
 
 	for (int i = 0; i < list_length(partitions); i++)
 		names[i] = list_nth(partitions, i);
@@ -127,78 +153,6 @@ register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
 	dispatch->n_registrations = n_subscriptions > 0 ? 2 : 1;
 	dispatch->acks_may_ride = false;
 	dispatch->ack_refusal.sqlstate = 0;
-}
-
-static void
-note_if_unanswered(Dispatch *dispatch, const Reply *reply)
-{
-	if (reply->kind != REPLY_TIMED_OUT || dispatch->unfinished_is_confirmed)
-		return;
-	dispatch->has_unfinished = true;
-	dispatch->unfinished = dispatch->txn;
-}
-
-static void
-on_commit(void *arg, const Reply *reply)
-{
-	Dispatch *dispatch = arg;
-
-	note_if_unanswered(dispatch, reply);
-	dispatch->commit_is_answered = coordinator_agreed(dispatch, reply);
-	if (!dispatch->commit_is_answered)
-		mailbox_admit_failure(&dispatch->mailbox);
-}
-
-static bool
-has_ended(const Reply *reply)
-{
-	return reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
-		   reply_is_refusal(reply, SERVER_INVALID_TXN_STATUS);
-}
-
-static void
-on_checked(void *arg, const Reply *reply)
-{
-	Dispatch *dispatch = arg;
-
-	if (has_ended(reply))
-		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
-	else if (coordinator_agreed(dispatch, reply))
-		mailbox_post_done(&dispatch->mailbox, ACTION_CHECK_OPEN);
-}
-
-static void
-on_abort(void *arg, const Reply *reply)
-{
-	Dispatch *dispatch = arg;
-
-	note_if_unanswered(dispatch, reply);
-	if (has_ended(reply))
-		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
-	else if (reply->kind == REPLY_TIMED_OUT ||
-			 reply_is_refusal(reply, SERVER_UNKNOWN_ERROR))
-		mailbox_post(&dispatch->mailbox, (Event){.kind = EVENT_NO_ANSWER});
-	else if (coordinator_agreed(dispatch, reply))
-		mailbox_post_done(&dispatch->mailbox, ACTION_ABORT);
-}
-
-static void
-on_unfinished_checked(void *arg, const Reply *reply)
-{
-	Dispatch *dispatch = arg;
-
-	if (reply->kind == REPLY_OK ||
-		reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND))
-		dispatch->has_unfinished = false;
-	dispatch->unfinished_is_confirmed = dispatch->has_unfinished;
-}
-
-/* Recovery has dealt with it, so an abort can change nothing that matters. */
-void
-dispatch_check_unfinished(Dispatch *dispatch)
-{
-	coordinator_end_txn(dispatch->client, dispatch->unfinished, false,
-						on_unfinished_checked, dispatch);
 }
 
 static void
@@ -236,76 +190,13 @@ watch(Dispatch *dispatch, ActionKind kind)
 	dispatch->polled = kind;
 }
 
-/*
- * If the witness topic leaves its broker meanwhile, it may miss the commit.
- * Then only the coordinator's answer tells the outcome, so nothing may cut that
- * off.
- */
-static void
-commit(Dispatch *dispatch, const Marker *marker)
-{
-	dispatch->txn = marker->txn;
-	dispatch->committing = marker->items;
-	dispatch->commit_is_answered = false;
-	mailbox_defer_failure(&dispatch->mailbox);
-	coordinator_end_txn(dispatch->client, dispatch->txn, true, on_commit,
-						dispatch);
-}
-
-static void
-confirm_own_commit(Dispatch *dispatch)
-{
-	Confirmation *confirmation =
-		confirmation_create(dispatch->client, dispatch->txn, PG_INT32_MAX);
-	ListCell *cell;
-
-	dispatch->confirmation = confirmation;
-	confirmation_add(confirmation, dispatch->witness.partition,
-					 dispatch->witness.producer, NULL);
-	foreach(cell, split_partitions(dispatch->committing))
-	{
-		Outlet *outlet = outlets_by_name(dispatch->outlets, lfirst(cell));
-		bool knows_first =
-			outlet->has_first && txn_id_equal(outlet->txn, dispatch->txn);
-
-		confirmation_add(confirmation, outlet->partition, outlet->producer,
-						 knows_first ? &outlet->first : NULL);
-	}
-}
-
-static void
-confirm_past_commit(Dispatch *dispatch, const Marker *intent)
-{
-	ListCell *cell;
-
-	dispatch->confirmation =
-		confirmation_create(dispatch->client, intent->txn, intent->ttl_ms);
-	foreach(cell, split_partitions(intent->items))
-		confirmation_add(dispatch->confirmation, lfirst(cell), NULL, NULL);
-}
-
-static void
-end_confirmation(Dispatch *dispatch)
-{
-	if (dispatch->confirmation != NULL)
-		confirmation_destroy(dispatch->confirmation);
-	dispatch->confirmation = NULL;
-}
-
 void
 dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 {
 	switch (action->kind)
 	{
 		case ACTION_CONNECT:
-			dispatch->will_fence = action->fence;
-			dispatch->client = turn_create_client(&dispatch->server->options);
-			dispatch->outlets =
-				outlets_create(dispatch->client, dispatch->producer_name,
-							   dispatch->server->options.compression);
-			outlets_set_server(dispatch->outlets, &dispatch->server->id);
-			coordinator_connect_all(dispatch->client, on_coordinators_connected,
-									dispatch);
+			connect_to_brokers(dispatch, action->fence);
 			break;
 		case ACTION_CLAIM_WITNESS:
 			witness_claim(&dispatch->witness, dispatch->producer_name,
@@ -318,6 +209,7 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			watch(dispatch, action->kind);
 			break;
 		case ACTION_NEW_TXN:
+			dispatch->unused_expire_at = time_after_ms(action->marker.ttl_ms);
 			coordinator_new_txn(dispatch->client, dispatch->coordinator,
 								action->marker.ttl_ms, on_new_txn, dispatch);
 			break;
@@ -327,36 +219,28 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 								  action->has_load ? load : NULL);
 			break;
 		case ACTION_WRITE_INTENT:
+			witness_write(&dispatch->witness, action);
+			break;
 		case ACTION_WRITE_WITNESS:
+			dispatch->unused.len = 0;
 			witness_write(&dispatch->witness, action);
 			break;
 		case ACTION_SEND_LOAD:
+			dispatch->unused.len = 0;
 			if (dispatch->acks_may_ride && load->is_uncommitted)
 				staged_acks_send(*dispatch->subscriptions, load, dispatch->txn);
 			else if (dispatch->acks_may_ride)
 				acks_ride(*dispatch->subscriptions, dispatch->txn);
 			watch(dispatch, action->kind);
 			break;
-		case ACTION_COMMIT:
-			commit(dispatch, &action->marker);
-			watch(dispatch, action->kind);
-			break;
-		case ACTION_CONFIRM:
-			confirm_past_commit(dispatch, &action->marker);
-			watch(dispatch, action->kind);
-			break;
 		case ACTION_ABORT:
-			dispatch->txn = action->marker.txn;
-			dispatch->coordinator = dispatch->txn.coordinator;
-			coordinator_end_txn(dispatch->client, dispatch->txn, false,
-								on_abort, dispatch);
+			dispatch->coordinator = action->marker.txn.coordinator;
+			ending_perform(&dispatch->ending, action);
 			break;
+		case ACTION_COMMIT:
+		case ACTION_CONFIRM:
 		case ACTION_CHECK_OPEN:
-			/* No command asks that, but only an open one takes a partition. */
-			coordinator_add_partitions(
-				dispatch->client, action->marker.txn,
-				&(const char *){dispatch->witness.partition}, 1, on_checked,
-				dispatch);
+			ending_perform(&dispatch->ending, action);
 			break;
 		case ACTION_REOPEN_PRODUCERS:
 			reopen_producers(dispatch, &action->marker);
@@ -432,33 +316,10 @@ poll_sending(Dispatch *dispatch)
 	return progress == SENDER_REFUSED;
 }
 
-static void
-poll_confirming(Dispatch *dispatch)
-{
-	if (dispatch->commit_is_answered)
-		confirm_own_commit(dispatch);
-	dispatch->commit_is_answered = false;
-	if (dispatch->confirmation == NULL ||
-		!confirmation_advance(dispatch->confirmation))
-		return;
-
-	answer(dispatch,
-		   (Event){.kind = confirmation_has_failed(dispatch->confirmation)
-							   ? EVENT_UNCONFIRMED
-							   : EVENT_DONE});
-	end_confirmation(dispatch);
-	mailbox_admit_failure(&dispatch->mailbox);
-}
-
 bool
 dispatch_poll(Dispatch *dispatch)
 {
-	if (dispatch->is_polling && (dispatch->polled == ACTION_COMMIT ||
-								 dispatch->polled == ACTION_CONFIRM))
-	{
-		poll_confirming(dispatch);
-		return false;
-	}
+	ending_poll(&dispatch->ending);
 
 	/* If the connection is gone, that is no fault of the load's. */
 	if (!dispatch->is_polling || dispatch->mailbox.failure.sqlstate != 0)
@@ -479,11 +340,11 @@ dispatch_disconnect(Dispatch *dispatch)
 		return;
 
 	close_reopened(dispatch);
-	end_confirmation(dispatch);
+	ending_disconnect(&dispatch->ending);
 	outlets_destroy(dispatch->outlets);
 	witness_disconnect(&dispatch->witness);
 	client_destroy(dispatch->client);
 	mailbox_clear(&dispatch->mailbox);
 	dispatch->client = NULL;
-	dispatch->is_polling = dispatch->commit_is_answered = false;
+	dispatch->is_polling = false;
 }

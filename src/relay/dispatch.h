@@ -8,9 +8,8 @@
 #ifndef RELAY_DISPATCH_H
 #define RELAY_DISPATCH_H
 
-#include "relay/confirmation.h"
+#include "relay/ending.h"
 #include "relay/sender.h"
-#include "relay/witness.h"
 #include "store/server.h"
 
 /* One attempt at working with the broker: it lasts until the first mishap. */
@@ -24,8 +23,11 @@ typedef struct Dispatch
 	Client *client; /* NULL while disconnected */
 	Witness witness;
 	Outlets *outlets;
+	Ending ending;
 	bool will_fence;
 	uint32 coordinator; /* see coordinator_new_txn() */
+	ByteBuffer unused;	/* TxnIds; this outlasts a mishap */
+	TimestampTz unused_expire_at;
 
 	/* The action that dispatch_poll() is watching over, if any. */
 	bool is_polling;
@@ -33,18 +35,10 @@ typedef struct Dispatch
 	TxnId txn;
 	Sender *sender;
 	Outlets *reopened;
-	List *reopening;  /* Outlets */
-	Bytes committing; /* partitions, until the coordinator has answered */
-	bool commit_is_answered;
-	Confirmation *confirmation;
+	List *reopening; /* Outlets */
 	int n_registrations;
 	bool acks_may_ride;
 	Failure ack_refusal; /* if the coordinator has said why not */
-
-	/* A transaction whose end the coordinator has left unanswered. */
-	bool has_unfinished;
-	bool unfinished_is_confirmed;
-	TxnId unfinished;
 } Dispatch;
 
 /* "load" is the one being delivered, if there is one. */
@@ -53,9 +47,6 @@ extern void dispatch_perform(Dispatch *dispatch, const Action *action,
 
 /* Returns true if the load was refused; see sender_refusals(). */
 extern bool dispatch_poll(Dispatch *dispatch);
-
-/* Ask again about the unfinished transaction; only while at rest. */
-extern void dispatch_check_unfinished(Dispatch *dispatch);
 
 extern void dispatch_disconnect(Dispatch *dispatch);
 

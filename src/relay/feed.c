@@ -15,6 +15,11 @@
 
 #define LONGEST_RETRY_MS 2000
 
+#define MAX_RIDES_LOST 2
+
+/* Longer than any usual transaction that could keep a sweep from working. */
+#define SWEEPING_MS (5 * 60 * 1000)
+
 /* Far more than the permits were meant to bring. */
 #define OVERFLOW_BYTES (INT64CONST(96) * 1024 * 1024)
 
@@ -69,6 +74,23 @@ feed_fail(Feed *feed, const Reply *reply)
 	feed->has_failed = true;
 }
 
+void
+feed_note_ride(Feed *feed, const Reply *reply)
+{
+	feed->n_riding_commands--;
+	if (reply->kind == REPLY_OK)
+		feed->n_rides_lost = 0;
+	else if (reply->kind == REPLY_TIMED_OUT ||
+			 reply_is_refusal(reply, SERVER_PERSISTENCE_ERROR))
+		feed->n_rides_lost++;
+}
+
+bool
+feed_takes_riders(const Feed *feed)
+{
+	return feed->n_rides_lost < MAX_RIDES_LOST;
+}
+
 static void
 on_failure(void *arg, const Reply *reply)
 {
@@ -91,7 +113,10 @@ feed_close(Feed *feed, Stock *stock)
 	feed->consumer = NULL;
 	feed->is_open = feed->has_failed = feed->chore_is_asked = false;
 	feed->has_overflowed = feed->holds_unreadable = false;
-	feed->n_plain_commands = feed->n_riding_commands = 0;
+	feed->n_plain_commands = feed->n_riding_commands = feed->n_rides_lost = 0;
+	if (feed->has_had_riders)
+		feed->sweep_until = turn_time + MS_TO_USECS(SWEEPING_MS);
+	feed->has_had_riders = false;
 	feed->open_at = turn_back_off(&feed->retry_delay_ms, LONGEST_RETRY_MS);
 }
 

@@ -16,6 +16,7 @@ typedef struct Feed
 {
 	int32 partition; /* or NOT_PARTITIONED */
 	char name[PARTITION_NAME_SIZE];
+	const char *broker_name; /* of its subscription */
 
 	bool is_added_later; /* than the subscription began */
 
@@ -44,6 +45,10 @@ typedef struct Feed
 	int n_plain_commands;
 	int n_riding_commands;
 	bool ride_is_confirmed;
+	int n_rides_lost;	 /* in a row */
+	bool has_had_riders; /* with this consumer */
+	TimestampTz sweep_at;
+	TimestampTz sweep_until;
 
 	/* See pruning.c. */
 	bool floor_is_known;
@@ -65,6 +70,13 @@ feed_is_usable(const Feed *feed)
 {
 	return feed->is_open && !feed->has_failed;
 }
+
+/* Note the answer to an acknowledgement in a transaction.  Safe in callbacks.
+ */
+extern void feed_note_ride(Feed *feed, const Reply *reply);
+
+/* False once the broker has stopped taking those, until the topic reloads. */
+extern bool feed_takes_riders(const Feed *feed);
 
 /* Safe inside callbacks.  The consumer will be closed, and opened again. */
 extern void feed_fail(Feed *feed, const Reply *reply);

@@ -359,6 +359,12 @@ find_or_open(Outlets *outlets, const char *partition, Bytes schema)
 }
 
 Outlet *
+outlets_find(Outlets *outlets, const char *partition)
+{
+	return hash_search(outlets->by_partition, partition, HASH_FIND, NULL);
+}
+
+Outlet *
 outlets_by_name(Outlets *outlets, const char *partition)
 {
 	return find_or_open(outlets, partition, (Bytes){0});
@@ -381,4 +387,16 @@ outlets_partition(Outlets *outlets, Route *route, uint32 index)
 			outlets, "the topic's schema has changed", outlet->partition);
 	outlet->was_used = true;
 	return outlet;
+}
+
+List *
+split_partitions(Bytes names)
+{
+	List *partitions = NIL;
+
+	for (size_t offset = 0; offset < names.len;
+		 offset += strlen(llast(partitions)) + 1)
+		partitions =
+			lappend(partitions, unconstify(uint8_t *, names.data + offset));
+	return partitions;
 }

@@ -8,6 +8,7 @@
 #ifndef RELAY_OUTLETS_H
 #define RELAY_OUTLETS_H
 
+#include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
 #include "client/producer.h"
@@ -68,5 +69,11 @@ extern void outlets_tidy(Outlets *outlets);
 extern Route *outlets_route(Outlets *outlets, const char *topic);
 extern Outlet *outlets_partition(Outlets *outlets, Route *route, uint32 index);
 extern Outlet *outlets_by_name(Outlets *outlets, const char *partition);
+
+/* NULL if there is none; this begins nothing. */
+extern Outlet *outlets_find(Outlets *outlets, const char *partition);
+
+/* From names that each end in NUL, a list of pointers to them. */
+extern List *split_partitions(Bytes names);
 
 #endif /* RELAY_OUTLETS_H */

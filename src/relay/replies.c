@@ -166,3 +166,15 @@ failure_from_coordinator_reply(Failure *failure, const Reply *reply)
 	failure_from_reply(failure, reply);
 	failure->transient = true;
 }
+
+bool
+coordinator_agreed(Mailbox *mailbox, const Reply *reply)
+{
+	Failure failure;
+
+	if (reply->kind == REPLY_OK)
+		return true;
+	failure_from_coordinator_reply(&failure, reply);
+	mailbox_post_failure(mailbox, &failure);
+	return false;
+}

@@ -10,6 +10,7 @@
 
 #include "client/client.h"
 #include "errors.h"
+#include "relay/mailbox.h"
 
 #define GRANT_HINT                                                             \
 	"Have the broker's administrator grant the server's login produce and consume on the topic's namespace."
@@ -40,5 +41,8 @@ extern void failure_from_topic_reply(Failure *failure, const Reply *reply,
 /* Only transactions' being off is a lasting failure of a coordinator. */
 extern void failure_from_coordinator_reply(Failure *failure,
 										   const Reply *reply);
+
+/* Returns true if the reply is good; otherwise it posts the failure. */
+extern bool coordinator_agreed(Mailbox *mailbox, const Reply *reply);
 
 #endif /* RELAY_REPLIES_H */

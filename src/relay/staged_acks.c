@@ -80,15 +80,13 @@ staged_acks_can_go(List *subscriptions, const Load *draft, Failure *refusal)
 	return true;
 }
 
-int
-staged_acks_name(List *subscriptions, const Load *draft,
-				 SubscriptionName **names)
+List *
+staged_acks_feeds(List *subscriptions, const Load *draft)
 {
 	ByteReader acks = acks_of(draft);
 	MessageId id = {0};
 	Subscription *subscription;
-	List *named = NIL;
-	int n_feeds = 0;
+	List *feeds = NIL;
 	ListCell *cell;
 
 	foreach(cell, subscriptions)
@@ -96,21 +94,16 @@ staged_acks_name(List *subscriptions, const Load *draft,
 		subscription = lfirst(cell);
 		subscription->n_unconfirmed_commands = 0;
 		subscription->stage_failure.sqlstate = 0;
-		n_feeds += list_length(subscription->feeds);
 	}
 
-	*names = palloc(sizeof(SubscriptionName) * n_feeds);
 	while ((subscription = next_partition(subscriptions, &acks, &id)) != NULL)
 	{
 		Feed *feed = feed_of(subscription, &id);
 
-		if (feed == NULL || list_member_ptr(named, feed))
-			continue;
-		(*names)[list_length(named)] =
-			(SubscriptionName){feed->name, subscription->def.broker_name};
-		named = lappend(named, feed);
+		if (feed != NULL && feed_takes_riders(feed))
+			feeds = list_append_unique_ptr(feeds, feed);
 	}
-	return list_length(named);
+	return feeds;
 }
 
 static void
@@ -120,7 +113,7 @@ on_answered(void *arg, const Reply *reply)
 	Subscription *subscription = command->subscription;
 	Failure *failure = &subscription->stage_failure;
 
-	command->feed->n_riding_commands--;
+	feed_note_ride(command->feed, reply);
 	if (reply->kind == REPLY_OK)
 		subscription->n_unconfirmed_commands--;
 	else if (failure->sqlstate == 0)
@@ -164,7 +157,9 @@ send_for(Subscription *subscription, List *entries, TxnId txn)
 		Entry *entry = lfirst(cell);
 
 		if (entry->stock == &subscription->stock &&
-			entry_is_ours(subscription, entry))
+			entry_is_ours(subscription, entry) &&
+			feed_takes_riders(
+				subscription_feed(subscription, entry->id.partition)))
 			add_entry(ack_command_for(commands, entry), entry);
 	}
 	foreach(cell, subscription->feeds)

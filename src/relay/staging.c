@@ -149,7 +149,11 @@ staging_abort_expired(Machine *machine, uint64_t *next_expiry)
 		{
 			machine->phase = PHASE_UNSTAGING;
 			machine_set_timer(machine, UINT32_MAX);
-			machine_act(machine, ACTION_ABORT)->marker.txn = (*link)->txn;
+			buffer_assign(&machine->partitions,
+						  buffer_bytes(&(*link)->partitions));
+			machine_act(machine, ACTION_ABORT)->marker =
+				(Marker){.txn = (*link)->txn,
+						 .items = buffer_bytes(&machine->partitions)};
 			remove_stage(link);
 			return true;
 		}

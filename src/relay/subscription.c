@@ -136,6 +136,7 @@ match_feeds_to_count(Subscription *subscription)
 		Feed *feed = palloc0(sizeof(Feed));
 
 		feed->partition = n_partitions == 0 ? NOT_PARTITIONED : (int32) index;
+		feed->broker_name = subscription->def.broker_name;
 		feed->is_added_later = subscription->was_counted;
 		partition_name(subscription->def.topic, n_partitions, index,
 					   feed->name);
