@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
@@ -149,11 +150,29 @@ random_bytes(void *buffer, size_t len)
 						errmsg("could not generate random values")));
 }
 
+/* Each call of the generator costs about as much as the rest of a send. */
+static const uint8 *
+take_random_tail(void)
+{
+	static uint8 tails[64][UUID_LEN - UUID_TIME_BYTES];
+	static int n_left;
+	static int drawn_by; /* a child must not use its parent's */
+
+	if (n_left == 0 || drawn_by != MyProcPid)
+	{
+		random_bytes(tails, sizeof(tails));
+		n_left = lengthof(tails);
+		drawn_by = MyProcPid;
+	}
+	return tails[--n_left];
+}
+
 void
 uuid_generate_ordered(pg_uuid_t *uuid)
 {
 	*uuid = uuid_lowest_at(unix_ms_from_timestamp(GetCurrentTimestamp()));
-	random_bytes(uuid->data + UUID_TIME_BYTES, UUID_LEN - UUID_TIME_BYTES);
+	memcpy(uuid->data + UUID_TIME_BYTES, take_random_tail(),
+		   UUID_LEN - UUID_TIME_BYTES);
 	uuid->data[6] = (uuid->data[6] & 0x0F) | 0x70; /* version */
 	uuid->data[8] = (uuid->data[8] & 0x3F) | 0x80; /* variant */
 }

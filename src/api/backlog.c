@@ -201,7 +201,7 @@ discard_entry(Rows *rows, BacklogEntry *entry)
 						entry->id),
 				 errhint_owner(entry->row.owner)));
 
-	if (!journal_try_delete(&entry->scan, &entry->row))
+	if (!journal_try_delete(&entry->scan, &entry->row, true))
 		refuse_to_discard(entry, ERRCODE_INVALID_TXN_STATUS,
 						  "has just been settled");
 	if (wait_for_relay(entry, true) && entry->row.n_messages > 0)

@@ -103,7 +103,7 @@ drop_backlog(const Server *server)
 	while (scan_next(&scan))
 	{
 		journal_get_header(&scan, &row);
-		if (!journal_try_delete(&scan, &row))
+		if (!journal_try_delete(&scan, &row, true))
 			continue;
 		history_record(&server->id, &row.id, 1, true);
 		n_rows++;

@@ -67,7 +67,7 @@ post_news(uint32 news)
 	if (slot == NULL)
 		return false;
 	pg_atomic_fetch_or_u32(&slot->news, news);
-	if (slot->latch != NULL)
+	if (slot->latch != NULL && news != 0)
 		SetLatch(slot->latch);
 	return true;
 }

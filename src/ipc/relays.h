@@ -12,13 +12,14 @@
 
 typedef enum RelayNews
 {
-	NEWS_JOURNAL = 1 << 0,	   /* rows were committed */
+	NEWS_JOURNAL = 1 << 0,	   /* any server may have new rows */
 	NEWS_CATALOG = 1 << 1,	   /* a server or subscription changed */
 	NEWS_ENDING = 1 << 2,	   /* a transaction that reserved messages ended */
 	NEWS_CHANNEL = 1 << 3,	   /* a session opened a channel */
 	NEWS_WAITER = 1 << 4,	   /* a session began to wait for a delivery */
 	NEWS_UNSUBSCRIBE = 1 << 5, /* always comes with NEWS_CATALOG */
-	NEWS_VERDICT = 1 << 6	   /* someone retried or discarded a transaction */
+	NEWS_VERDICT = 1 << 6,	   /* someone retried or discarded a transaction */
+	NEWS_ROWS = 1 << 7		   /* a server's slot says that it has new rows */
 } RelayNews;
 
 /* None of these raises an error, so all are safe after the commit record. */

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 
 #include "convert.h"
+#include "ipc/relays.h"
 #include "ipc/reports.h"
 #include "settings.h"
 
@@ -194,6 +195,39 @@ backlog_bytes_add(const pg_uuid_t *server, int64 bytes)
 	if (slot != NULL)
 		pg_atomic_fetch_add_u64(&slot->backlog_bytes, bytes);
 	LWLockRelease(pulsar_shared->lock);
+}
+
+/*
+ * Only the first commit since the relay last looked has to wake it.  The others
+ * find the flag still set, so the relay's next snapshot is yet to be taken.
+ */
+uint32
+backlog_add_committed(const pg_uuid_t *server, int64 bytes)
+{
+	uint32 news = NEWS_JOURNAL;
+	ServerSlot *slot;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+	{
+		pg_atomic_fetch_add_u64(&slot->backlog_bytes, bytes);
+		news = pg_atomic_exchange_u32(&slot->has_new_rows, 1) ? 0 : NEWS_ROWS;
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return news;
+}
+
+bool
+server_slot_has_new_rows(ServerSlot *slot)
+{
+	return pg_atomic_read_u32(&slot->has_new_rows) != 0;
+}
+
+void
+server_slot_take_new_rows(ServerSlot *slot)
+{
+	(void) pg_atomic_exchange_u32(&slot->has_new_rows, 0);
 }
 
 void

@@ -18,6 +18,10 @@ extern void server_slot_publish(ServerSlot *slot, const ServerReport *report);
 extern bool server_reports_equal(const ServerReport *a, const ServerReport *b);
 extern void server_slot_set_carried(ServerSlot *slot, Carried carried);
 
+/* Take them just before the snapshot that is to show them. */
+extern bool server_slot_has_new_rows(ServerSlot *slot);
+extern void server_slot_take_new_rows(ServerSlot *slot);
+
 /* For these two the caller holds the lock exclusively. */
 extern void server_slots_reset(Oid database);
 extern void server_slots_free_all(Oid database);
@@ -27,6 +31,9 @@ extern bool server_report_read(const pg_uuid_t *server, ServerReport *report);
 extern Carried server_carried(const pg_uuid_t *server);
 extern const char *server_state_name(ServerState state);
 extern void backlog_bytes_add(const pg_uuid_t *server, int64 bytes);
+
+/* The same for a row that is now visible.  Returns the news to be posted. */
+extern uint32 backlog_add_committed(const pg_uuid_t *server, int64 bytes);
 
 /* Returns false until a relay has counted it. */
 extern bool backlog_bytes_read(const pg_uuid_t *server, int64 *bytes);

@@ -58,6 +58,7 @@ initialize_shared_state(SharedState *shared)
 	{
 		pg_atomic_init_u64(&shared->servers[i].backlog_bytes, 0);
 		pg_atomic_init_u32(&shared->servers[i].distrust, 0);
+		pg_atomic_init_u32(&shared->servers[i].has_new_rows, 0);
 		SpinLockInit(&shared->servers[i].mutex);
 	}
 	for (int i = 0; i < max_sessions(); i++)

@@ -71,6 +71,7 @@ typedef struct ServerSlot
 	pg_atomic_uint64 backlog_bytes; /* an estimate, to be read as signed */
 	bool is_counted;				/* or else that means nothing yet */
 	pg_atomic_uint32 distrust;		/* nonzero if that may be too high */
+	pg_atomic_uint32 has_new_rows;	/* since the relay last looked */
 	slock_t mutex; /* for the rest, which only the relay writes */
 	ServerReport report;
 	Carried carried;

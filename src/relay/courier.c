@@ -36,6 +36,9 @@
 #define BUSY_CLAIMS_BEFORE_WAITING 3
 #define UNFINISHED_CHECK_MS 30000
 
+/* A delivery of this many transactions shows that commits come fast. */
+#define BUSY_ROWS 16
+
 /* However busy one server is, the others and any signal get their turn. */
 #define MAX_EVENTS_PER_TURN 100
 
@@ -66,6 +69,8 @@ struct Courier
 	Picker *picker;
 	Load *load;
 	LoadStep step;
+	TimestampTz lingers_until;
+	bool is_awaited; /* a session has begun to wait since the last load */
 	Stages stages;
 	int64 inherited_below; /* an earlier relay may have carried these */
 	bool recovery_found_rows;
@@ -103,7 +108,7 @@ courier_create(const Server *server, List **subscriptions, ServerSlot *slot)
 	courier->server = courier->dispatch.server = server;
 	courier->subscriptions = courier->dispatch.subscriptions = subscriptions;
 	writer_producer_name(&self, courier->dispatch.producer_name);
-	courier->dispatch.coordinator = server->id.data[UUID_LEN - 1];
+	courier->dispatch.beginning.coordinator = server->id.data[UUID_LEN - 1];
 	courier->slot = slot;
 	courier->is_taking_over = epoch_is_new;
 	courier->timer = DT_NOEND;
@@ -156,7 +161,7 @@ courier_destroy(Courier *courier)
 	stages_free(&courier->stages);
 	picker_destroy(courier->picker);
 	machine_free(&courier->machine);
-	buffer_free(&courier->dispatch.unused);
+	buffer_free(&courier->dispatch.beginning.unused);
 	pfree(courier);
 }
 
@@ -165,6 +170,8 @@ courier_hear(Courier *courier, uint32 news)
 {
 	if (news & NEWS_VERDICT)
 		picker_start_over(courier->picker, true);
+	if (news & NEWS_WAITER)
+		courier->is_awaited = true;
 	if (news & NEWS_JOURNAL)
 		picker_wake(courier->picker);
 }
@@ -180,6 +187,22 @@ courier_stage(Courier *courier, int session, const Request *request,
 			  Bytes draft, Failure *failure)
 {
 	return stages_serve(&courier->stages, session, request, draft, failure);
+}
+
+/*
+ * A delivery costs the broker nine writes to disk, however little it carries.
+ * So when commits come thick and fast, let more gather, unless someone waits.
+ */
+static void
+plan_lingering(Courier *courier, const Load *delivered)
+{
+	int n_rows = list_length(delivered->rows);
+
+	courier->lingers_until = 0;
+	if (n_rows >= BUSY_ROWS && delivered->n_messages > 0 &&
+		!load_is_full(delivered))
+		courier->lingers_until =
+			turn_time + MS_TO_USECS(Min(n_rows, pulsar_max_linger_ms));
 }
 
 /* Returns false until the broker has all the load's acknowledgements. */
@@ -203,6 +226,7 @@ finish_load(Courier *courier, Bookmark bookmark)
 		return false;
 
 	picker_delivered(courier->picker, courier->load);
+	plan_lingering(courier, courier->load);
 	courier->deliveries += courier->load->n_messages > 0;
 	drop_load(courier);
 	server_slot_set_carried(courier->slot, (Carried){0});
@@ -252,15 +276,26 @@ perform(Courier *courier, const Action *action)
 	}
 }
 
+static bool
+should_linger(const Courier *courier)
+{
+	return !courier->is_awaited && courier->stages.orders == NIL &&
+		   !turn_is_due(courier->lingers_until);
+}
+
 static void
 pick_load(Courier *courier)
 {
 	bool journal_is_empty;
 	Carried carried = {0, PG_INT64_MAX};
 
-	if (!picker_has_work(courier->picker) ||
+	if (server_slot_has_new_rows(courier->slot))
+		picker_wake(courier->picker);
+	if (!picker_has_work(courier->picker) || should_linger(courier) ||
 		!turn_begin_server_xact(courier->server->oid))
 		return;
+	server_slot_take_new_rows(courier->slot);
+	courier->is_awaited = false;
 
 	/* Whoever discards a row after this sees that we may have read it. */
 	server_slot_set_carried(courier->slot, carried);
@@ -353,6 +388,9 @@ next_event(Courier *courier, bool may_run, Event *event)
 	if (must_stop && machine_is_at_rest(machine))
 		return true;
 
+	if (machine->phase == PHASE_COMMITTING && !machine->recovering &&
+		server_slot_has_new_rows(courier->slot))
+		beginning_look_ahead(&courier->dispatch.beginning, load_least_ttl_ms());
 	if (dispatch_poll(&courier->dispatch))
 		note_refusals(courier, sender_refusals(courier->dispatch.sender));
 	if (mailbox_take(&courier->dispatch.mailbox, event) ||

@@ -41,8 +41,10 @@ store_letter(Offer *offer)
 					 : "its transaction ended without acknowledging it",
 		.schema_version = arrival->schema_version,
 	};
+	ClaimResult result;
 
-	if (inbox_claim(&letter.id) != CLAIM_MADE)
+	inbox_claim(&letter.id, 1, &result);
+	if (result != CLAIM_MADE)
 		return false;
 	letter.message = arrival->messages[letter.id.batch_index];
 	dead_letter_add(&letter);

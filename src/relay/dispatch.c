@@ -7,11 +7,6 @@
  * after a mishap it can drop every connection, and with them every late answer,
  * without making the broker redeliver anything.
  *
- * A partition that is leaving its broker can miss an abort, and holds up its
- * readers until a later transaction of the same coordinator ends there.  So we
- * keep to one coordinator, and after an abort to that transaction's.  An older
- * one that is still open prevents that cure, so we leave none open needlessly.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -19,26 +14,11 @@
 #include "utils/memutils.h"
 
 #include "client/coordinator.h"
-#include "convert.h"
 #include "relay/acks.h"
 #include "relay/dispatch.h"
 #include "relay/replies.h"
 #include "relay/staged_acks.h"
 #include "relay/turn.h"
-
-/* Those that nothing was sent in may lack an intent, for recovery to go by. */
-static void
-abort_unused(Dispatch *dispatch)
-{
-	const TxnId *unused = (const TxnId *) dispatch->unused.data;
-
-	/* By now they have expired, and a rebuilt broker may reuse their ids. */
-	if (GetCurrentTimestamp() > dispatch->unused_expire_at)
-		dispatch->unused.len = 0;
-	for (size_t i = 0; i < dispatch->unused.len / sizeof(TxnId); i++)
-		coordinator_end_txn(dispatch->client, unused[i], false, NULL, NULL);
-	buffer_free(&dispatch->unused);
-}
 
 static void
 on_coordinators_connected(void *arg, const Reply *reply)
@@ -47,7 +27,8 @@ on_coordinators_connected(void *arg, const Reply *reply)
 
 	if (!coordinator_agreed(&dispatch->mailbox, reply))
 		return;
-	abort_unused(dispatch);
+	beginning_connect(&dispatch->beginning, dispatch->client,
+					  &dispatch->mailbox);
 	witness_connect(&dispatch->witness, dispatch->client, &dispatch->mailbox,
 					dispatch->server->options.witness_topic,
 					dispatch->will_fence);
@@ -68,21 +49,6 @@ connect_to_brokers(Dispatch *dispatch, bool fence)
 	outlets_set_server(dispatch->outlets, &dispatch->server->id);
 	coordinator_connect_all(dispatch->client, on_coordinators_connected,
 							dispatch);
-}
-
-static void
-on_new_txn(void *arg, const Reply *reply, TxnId txn)
-{
-	Dispatch *dispatch = arg;
-
-	/* One that has too many transactions does not answer. */
-	dispatch->coordinator += reply->kind == REPLY_TIMED_OUT;
-	if (!coordinator_agreed(&dispatch->mailbox, reply))
-		return;
-	buffer_put(&dispatch->unused, &txn, sizeof(TxnId));
-	mailbox_post(
-		&dispatch->mailbox,
-		(Event){.kind = EVENT_DONE, .action = ACTION_NEW_TXN, .txn = txn});
 }
 
 static void
@@ -209,9 +175,7 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			watch(dispatch, action->kind);
 			break;
 		case ACTION_NEW_TXN:
-			dispatch->unused_expire_at = time_after_ms(action->marker.ttl_ms);
-			coordinator_new_txn(dispatch->client, dispatch->coordinator,
-								action->marker.ttl_ms, on_new_txn, dispatch);
+			beginning_perform(&dispatch->beginning, action->marker.ttl_ms);
 			break;
 		case ACTION_REGISTER:
 			dispatch->txn = action->marker.txn;
@@ -222,11 +186,11 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			witness_write(&dispatch->witness, action);
 			break;
 		case ACTION_WRITE_WITNESS:
-			dispatch->unused.len = 0;
+			beginning_note_use(&dispatch->beginning);
 			witness_write(&dispatch->witness, action);
 			break;
 		case ACTION_SEND_LOAD:
-			dispatch->unused.len = 0;
+			beginning_note_use(&dispatch->beginning);
 			if (dispatch->acks_may_ride && load->is_uncommitted)
 				staged_acks_send(*dispatch->subscriptions, load, dispatch->txn);
 			else if (dispatch->acks_may_ride)
@@ -234,7 +198,8 @@ dispatch_perform(Dispatch *dispatch, const Action *action, Load *load)
 			watch(dispatch, action->kind);
 			break;
 		case ACTION_ABORT:
-			dispatch->coordinator = action->marker.txn.coordinator;
+			/* Its partitions may miss this; see beginning.c. */
+			dispatch->beginning.coordinator = action->marker.txn.coordinator;
 			ending_perform(&dispatch->ending, action);
 			break;
 		case ACTION_COMMIT:
@@ -319,6 +284,7 @@ poll_sending(Dispatch *dispatch)
 bool
 dispatch_poll(Dispatch *dispatch)
 {
+	beginning_poll(&dispatch->beginning);
 	ending_poll(&dispatch->ending);
 
 	/* If the connection is gone, that is no fault of the load's. */
@@ -340,6 +306,7 @@ dispatch_disconnect(Dispatch *dispatch)
 		return;
 
 	close_reopened(dispatch);
+	beginning_disconnect(&dispatch->beginning);
 	ending_disconnect(&dispatch->ending);
 	outlets_destroy(dispatch->outlets);
 	witness_disconnect(&dispatch->witness);

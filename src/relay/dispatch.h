@@ -8,6 +8,7 @@
 #ifndef RELAY_DISPATCH_H
 #define RELAY_DISPATCH_H
 
+#include "relay/beginning.h"
 #include "relay/ending.h"
 #include "relay/sender.h"
 #include "store/server.h"
@@ -23,11 +24,9 @@ typedef struct Dispatch
 	Client *client; /* NULL while disconnected */
 	Witness witness;
 	Outlets *outlets;
+	Beginning beginning;
 	Ending ending;
 	bool will_fence;
-	uint32 coordinator; /* see coordinator_new_txn() */
-	ByteBuffer unused;	/* TxnIds; this outlasts a mishap */
-	TimestampTz unused_expire_at;
 
 	/* The action that dispatch_poll() is watching over, if any. */
 	bool is_polling;

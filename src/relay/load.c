@@ -197,10 +197,15 @@ load_ids(const Load *load)
 }
 
 uint64
+load_least_ttl_ms(void)
+{
+	return Max(BASE_TTL_MS, 6 * pulsar_broker_timeout_ms);
+}
+
+uint64
 load_ttl_ms(const Load *load)
 {
-	return Max(BASE_TTL_MS, 6 * pulsar_broker_timeout_ms) +
-		   load->n_bytes / SLOWEST_BYTES_PER_MS +
+	return load_least_ttl_ms() + load->n_bytes / SLOWEST_BYTES_PER_MS +
 		   load->n_messages / SLOWEST_MESSAGES_PER_MS;
 }
 

@@ -71,6 +71,7 @@ extern void load_close_spill(Load *load);
 
 extern Bytes load_ids(const Load *load);
 extern uint64 load_ttl_ms(const Load *load);
+extern uint64 load_least_ttl_ms(void);
 extern void load_free(Load *load);
 
 #endif /* RELAY_LOAD_H */

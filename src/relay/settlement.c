@@ -40,10 +40,12 @@ settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 	int n_deleted = 0;
 	int64 n_bytes = 0;
 	bool complete = true;
+	bool any_doubts;
 
 	if (!turn_begin_server_xact(server->oid))
 		return false;
 
+	any_doubts = doubts_exist();
 	for (size_t offset = 0; offset < ids.len; offset += UUID_LEN)
 	{
 		TableScan scan;
@@ -57,7 +59,7 @@ settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 			journal_get_header(&scan, &row);
 			if (subscriptions != NIL)
 				journal_get_acks(&scan, &row);
-			if (journal_try_delete(&scan, &row))
+			if (journal_try_delete(&scan, &row, any_doubts))
 			{
 				acks_release(subscriptions, row.acks);
 				deleted[n_deleted++] = row.id;

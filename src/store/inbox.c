@@ -18,8 +18,11 @@
 
 #include "access/heapam.h"
 #include "access/subtrans.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "store/inbox.h"
 #include "store/subscription.h"
@@ -42,6 +45,9 @@ enum
 	FLOORS_LEDGER,
 	FLOORS_ENTRY
 };
+
+/* They share a WAL record for each page. */
+#define CLAIMS_AT_ONCE 100
 
 /* Both tables begin with these two columns. */
 static void
@@ -100,62 +106,98 @@ judge_collision(Relation inbox, const MessageId *id, ItemPointer mine)
 	return result;
 }
 
-/*
- * As for a deferred constraint: insert anyway, and only tell of a rival.  There
- * is more than one index during REINDEX CONCURRENTLY.
- */
+/* As for a deferred constraint: insert anyway, and only tell of a rival. */
 static bool
-index_claim(Relation inbox, HeapTuple tuple, const Datum *values)
+index_claim(Relation inbox, List *indexes, TupleTableSlot *claim)
 {
 	IndexInfo index_info = {.type = T_IndexInfo}; /* which btree ignores */
-	List *indexes = RelationGetIndexList(inbox);
 	bool is_unique = true;
 	ListCell *cell;
 
+	slot_getallattrs(claim);
 	foreach(cell, indexes)
 	{
-		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		Relation index = lfirst(cell);
 		Form_pg_index form = index->rd_index;
 		Datum key[INDEX_MAX_KEYS];
 		bool nulls[INDEX_MAX_KEYS] = {0};
 
 		for (int i = 0; i < form->indnatts; i++)
-			key[i] = values[form->indkey.values[i] - 1];
+			key[i] = claim->tts_values[form->indkey.values[i] - 1];
 		if (form->indisready &&
-			!index_insert(index, key, nulls, &tuple->t_self, inbox,
+			!index_insert(index, key, nulls, &claim->tts_tid, inbox,
 						  form->indisunique ? UNIQUE_CHECK_PARTIAL
 											: UNIQUE_CHECK_NO,
 						  false, &index_info))
 			is_unique &= !form->indisunique;
-		index_close(index, NoLock);
 	}
-	list_free(indexes);
 	return is_unique;
 }
 
-ClaimResult
-inbox_claim(const MessageId *id)
+static void
+store_claim(TupleTableSlot *slot, const MessageId *id)
 {
+	Datum *values = ExecClearTuple(slot)->tts_values;
+
+	values[INBOX_SUBSCRIPTION] = PointerGetDatum(id->subscription);
+	values[INBOX_PARTITION] = Int32GetDatum(id->partition);
+	values[INBOX_BATCH_INDEX] = UInt32GetDatum(id->batch_index);
+	values[INBOX_LEDGER] = UInt64GetDatum(id->position.ledger);
+	values[INBOX_ENTRY] = UInt64GetDatum(id->position.entry);
+	values[INBOX_PUBLISH_TIME] = UInt64GetDatum(id->publish_time);
+	memset(slot->tts_isnull, 0, sizeof(bool) * INBOX_COLUMNS);
+	ExecStoreVirtualTuple(slot);
+}
+
+static void
+insert_claims(Relation inbox, TupleTableSlot **slots, const MessageId *ids,
+			  int n_ids)
+{
+	CHECK_FOR_INTERRUPTS();
+	for (int i = 0; i < n_ids; i++)
+		store_claim(slots[i], &ids[i]);
+	table_multi_insert(inbox, slots, n_ids, GetCurrentCommandId(true), 0, NULL);
+}
+
+void
+inbox_claim(const MessageId *ids, int n_ids, ClaimResult *results)
+{
+	MemoryContext memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_pulsar claims", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Relation inbox = table_use(TABLE_INBOX, RowExclusiveLock);
-	Datum values[INBOX_COLUMNS] = {
-		[INBOX_SUBSCRIPTION] = PointerGetDatum(id->subscription),
-		[INBOX_PARTITION] = Int32GetDatum(id->partition),
-		[INBOX_BATCH_INDEX] = UInt32GetDatum(id->batch_index),
-		[INBOX_LEDGER] = UInt64GetDatum(id->position.ledger),
-		[INBOX_ENTRY] = UInt64GetDatum(id->position.entry),
-		[INBOX_PUBLISH_TIME] = UInt64GetDatum(id->publish_time),
-	};
-	bool nulls[INBOX_COLUMNS] = {0};
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(inbox), values, nulls);
-	ClaimResult result = CLAIM_MADE;
+	TupleTableSlot *slots[CLAIMS_AT_ONCE];
+	int n_slots = Min(n_ids, CLAIMS_AT_ONCE);
+	List *indexes = NIL;
+	ListCell *cell;
 
-	simple_heap_insert(inbox, tuple);
-	if (!index_claim(inbox, tuple, values))
-		result = judge_collision(inbox, id, &tuple->t_self);
+	/* There is more than one during REINDEX CONCURRENTLY. */
+	foreach(cell, RelationGetIndexList(inbox))
+		indexes =
+			lappend(indexes, index_open(lfirst_oid(cell), RowExclusiveLock));
+	for (int i = 0; i < n_slots; i++)
+		slots[i] = table_slot_create(inbox, NULL);
 
-	heap_freetuple(tuple);
+	/* Going on after a conflict could make the rival fail too. */
+	for (int i = 0; i < n_ids && (i == 0 || results[i - 1] != CLAIM_CONFLICT);
+		 i++)
+	{
+		TupleTableSlot *claim = slots[i % n_slots];
+
+		if (i % n_slots == 0)
+			insert_claims(inbox, slots, &ids[i], Min(n_slots, n_ids - i));
+		results[i] = index_claim(inbox, indexes, claim)
+						 ? CLAIM_MADE
+						 : judge_collision(inbox, &ids[i], &claim->tts_tid);
+	}
+
+	for (int i = 0; i < n_slots; i++)
+		ExecDropSingleTupleTableSlot(slots[i]);
+	foreach(cell, indexes)
+		index_close(lfirst(cell), NoLock);
 	table_close(inbox, NoLock);
-	return result;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
 }
 
 void

@@ -19,8 +19,11 @@ typedef enum ClaimResult
 	CLAIM_CONFLICT
 } ClaimResult;
 
-/* Never waits.  The caller must check the floor afterwards. */
-extern ClaimResult inbox_claim(const MessageId *id);
+/*
+ * Never waits.  The caller must check the floor afterwards.  It stops at a
+ * conflict, and if that was not the last id the caller must raise an error.
+ */
+extern void inbox_claim(const MessageId *ids, int n_ids, ClaimResult *results);
 
 /* Give up a claim of this transaction's. */
 extern void inbox_unclaim(const MessageId *id);

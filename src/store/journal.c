@@ -240,7 +240,7 @@ journal_get_sends(const TableScan *scan, JournalRow *row)
 }
 
 bool
-journal_try_delete(TableScan *scan, const JournalRow *row)
+journal_try_delete(TableScan *scan, const JournalRow *row, bool may_be_in_doubt)
 {
 	TableScan belongings;
 
@@ -252,7 +252,10 @@ journal_try_delete(TableScan *scan, const JournalRow *row)
 		scan_belongings(&belongings, TABLE_PARTS, RowExclusiveLock, row);
 		(void) scan_delete_rest(&belongings, NO_LIMIT);
 	}
-	scan_belongings(&belongings, TABLE_DOUBTS, RowExclusiveLock, row);
-	(void) scan_delete_rest(&belongings, NO_LIMIT);
+	if (may_be_in_doubt)
+	{
+		scan_belongings(&belongings, TABLE_DOUBTS, RowExclusiveLock, row);
+		(void) scan_delete_rest(&belongings, NO_LIMIT);
+	}
 	return true;
 }

@@ -59,6 +59,7 @@ extern void journal_get_acks(const TableScan *scan, JournalRow *row);
 extern void journal_get_sends(const TableScan *scan, JournalRow *row);
 
 /* Delete the current row and all that belongs to it, unless someone else is. */
-extern bool journal_try_delete(TableScan *scan, const JournalRow *row);
+extern bool journal_try_delete(TableScan *scan, const JournalRow *row,
+							   bool may_be_in_doubt);
 
 #endif /* STORE_JOURNAL_H */

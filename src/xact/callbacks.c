@@ -125,7 +125,6 @@ write_journal(const pg_uuid_t *id)
 		if (!duties.has_order_number)
 			order_number = order_number_draw();
 		duties.has_order_number = true;
-		duties.news_at_commit |= NEWS_JOURNAL;
 		outbox_journal_row(txn_outbox(i), id, order_number, prepare_ticket());
 	}
 
@@ -195,6 +194,21 @@ xact_end_round(void)
 	relay_notify_if_running(NEWS_ENDING);
 }
 
+static void
+announce_rows(XactEvent event)
+{
+	foreach_outbox_number(i)
+	{
+		const pg_uuid_t *server = outbox_server_id(txn_outbox(i));
+		int64 n_bytes = outbox_size(txn_outbox(i));
+
+		if (event == XACT_EVENT_COMMIT)
+			duties.news_at_commit |= backlog_add_committed(server, n_bytes);
+		else
+			backlog_bytes_add(server, n_bytes);
+	}
+}
+
 /* Runs after the commit record, where an error would restart the cluster. */
 static void
 AtEOXact_Pulsar(XactEvent event)
@@ -205,9 +219,7 @@ AtEOXact_Pulsar(XactEvent event)
 	{
 		order_number_release();
 		if (rows_remain)
-			foreach_outbox_number(i)
-				backlog_bytes_add(outbox_server_id(txn_outbox(i)),
-								  outbox_size(txn_outbox(i)));
+			announce_rows(event);
 		if (event == XACT_EVENT_COMMIT && txn_state()->await_delivery)
 			awaited = *txn_state();
 	}
@@ -220,7 +232,7 @@ AtEOXact_Pulsar(XactEvent event)
 		event == XACT_EVENT_COMMIT && xact_will_post(NEWS_CATALOG);
 	if (event == XACT_EVENT_COMMIT && xact_will_post(NEWS_VERDICT))
 		backlog_bytes_distrust();
-	if (rows_remain && duties.news_at_commit != 0)
+	if (rows_remain && (duties.news_at_commit != 0 || duties.has_order_number))
 		relay_notify(duties.news_at_commit |
 					 (duties.has_reservations ? NEWS_ENDING : 0));
 	else if (duties.has_reservations)

@@ -214,21 +214,22 @@ txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
 	const pg_uuid_t *id = txn_admit_operation();
 	Outbox *outbox =
 		outbox_with_room(server, (int64) n_ids * MESSAGE_ID_STORED_SIZE);
+	ClaimResult *results = palloc(sizeof(ClaimResult) * n_ids);
 	const MessageId *lowest_new = NULL;
 
+	inbox_claim(ids, n_ids, results);
 	for (int i = 0; i < n_ids; i++)
 	{
-		ClaimResult result = inbox_claim(&ids[i]);
-
-		if (result == CLAIM_CONFLICT)
+		if (results[i] == CLAIM_CONFLICT)
 			raise_conflict(&ids[i], NULL);
-		if (result == CLAIM_REPEATED)
+		if (results[i] == CLAIM_REPEATED)
 			continue;
 		outbox_add_ack(outbox, &ids[i]);
 		xact_note_reservation();
 		if (lowest_new == NULL)
 			lowest_new = &ids[i];
 	}
+	pfree(results);
 
 	if (lowest_new != NULL &&
 		position_compare(lowest_new->position,

@@ -137,6 +137,57 @@ def test_while_sending(link, db, topic, arm):
     check_sending(db, topic, arm(link))
 
 
+@losing({"owner_check": frames(Kind.LOOKUP, DATA), "mark": frames(Kind.MARK, DATA)})
+def test_while_confirming(link, db, sql, topic, arm):
+    """The first check is lost too, or else there would be no need to mark."""
+    sql.call("txn_wait", sql.send(topic.name, "first"))
+    faults = [link.swallow(frames(Kind.LOOKUP, DATA)), arm(link)]
+    send_apart(sql, topic, numbered(3))
+    for fault in faults:
+        fault.wait()
+    assert texts(topic.delivered(db)) == ["first", *numbered(3)]
+
+
+def test_a_transaction_that_lost_its_intent_is_aborted_all_the_same(link, db, sql, topic):
+    """While open, it would keep its coordinator from clearing up after others."""
+    lost = link.cut(INTENT_SEND)
+    sql.send(topic.name, "once")
+    before = link.frames()[: link.frames().index(lost.wait())]
+    txn = [frame.txn for frame in before if frame.kind == Kind.NEW_TXN_RESPONSE][-1]
+    link.wait_for(lambda frame: ABORT(frame) and frame.txn == txn)
+    assert texts(topic.delivered(db)) == ["once"]
+
+
+def test_acknowledgements_stop_riding_where_they_go_unanswered(link, db, sql, source, topic):
+    """A move can leave the broker's log of pending ones broken."""
+    publish_in_order(source, numbered(4))
+    for _ in range(4):
+        link.swallow(RIDING_ACK)
+    for number in numbered(4):
+        with sql.transaction():
+            sql.ack(*sql.receive(source.subscription))
+            sent = sql.send(topic.name, number)
+        sql.call("txn_wait", sent)
+    source.wait_until_empty()
+    assert len(link.frames(RIDING_ACK)) == 2
+
+
+def test_a_subscription_is_swept_after_its_topic_has_moved(link, db, sql, source, topic):
+    """A later ending is what frees acknowledgements whose own was passed over."""
+    publish_in_order(source, ["in"])
+    with sql.transaction():
+        sql.ack(*sql.receive(source.subscription))
+        sent = sql.send(topic.name, "out")
+    sql.call("txn_wait", sent)
+    source.topic.admin.unload(source.topic.name)
+
+    def is_registered_again():
+        sql.call("txn_wait", sql.send(topic.name, "acknowledges nothing"))
+        return len(link.frames(frames(Kind.ADD_SUBSCRIPTIONS))) > 1
+
+    wait_until(is_registered_again, "the sweep")
+
+
 @pytest.mark.parametrize("deduplication", [False, True], ids=["plain", "deduplicated"])
 @losing(
     {

@@ -165,3 +165,12 @@ def test_an_acknowledgement_from_before_a_seek_does_not_touch_the_replay(db, sql
     with expect.raises(expect.UNDEFINED_OBJECT):
         sql.ack(message)
     assert source.remaining(sql) == ["a"]
+
+
+def test_an_array_may_be_long_and_repeat_its_ids(sql, source):
+    source.topic.publish(numbered(250), batch_size=50)
+    with sql.transaction():
+        messages = sql.receive(source.subscription, 250)
+        sql.ack(*messages, *messages[::7])
+    assert sql.value("SELECT count(*) FROM pulsar.inbox") == 250
+    assert source.remaining(sql) == []

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from linked import COMMIT, DATA_SEND, frames
+from linked import ABORT, COMMIT, frames
 from rig.frames import Kind
 from rig.judge import Judge
 from rig.link import Link
@@ -46,41 +46,50 @@ class Move:
     def unload_namespace(self):
         self.broker.admin.request("PUT", f"namespaces/{self._namespace}/unload")
 
-    def commit_during(self, unload):
-        """Lets the commit go once the topic has closed its producer. Returns the transaction."""
-        self.sql.call("txn_wait", self.send())
-        before = set(map(id, self.link.frames()))
-
-        def is_new(frame):
-            return id(frame) not in before
-
-        def carries_data(frame):
-            sends = self.link.frames(lambda f: DATA_SEND(f) and f.topic == self.topic.name)
-            return COMMIT(frame) and frame.txn in {send.txn for send in sends}
-
-        commit = self.link.delay(carries_data)
-        sent = self.send()
-        commit.wait()
+    def _release_during(self, ending, unload):
+        """Lets the delayed frame go once the topic has closed its producer."""
+        ending.wait()
+        closed = frames(Kind.CLOSE_PRODUCER, self.moving)
+        n_closed = len(self.link.frames(closed))
         with ThreadPoolExecutor(1) as thread:
             unloading = thread.submit(unload)
-            closed = frames(Kind.CLOSE_PRODUCER, self.moving, is_new)
-            while not unloading.done() and not self.link.frames(closed):
+            while not unloading.done() and len(self.link.frames(closed)) == n_closed:
                 time.sleep(0.001)
-            commit.release()
+            ending.release()
         unloading.result()
-        self.link.wait_for(lambda frame: frame.request is commit.victim)
+        self.link.wait_for(lambda frame: frame.request is ending.victim)
+
+    def _delay_next(self, ending):
+        """Of a transaction that has sent to the topic."""
+        self.sql.call("txn_wait", self.send())
+        sends = frames(Kind.SEND, self.topic.name)
+        return self.link.delay(
+            lambda frame: ending(frame) and frame.txn in {s.txn for s in self.link.frames(sends)}
+        )
+
+    def commit_during(self, unload):
+        commit = self._delay_next(COMMIT)
+        sent = self.send()
+        self._release_during(commit, unload)
         return sent
+
+    def roll_back_during(self, unload):
+        abort = self._delay_next(ABORT)
+        with self.sql.transaction(rollback=True):
+            self.sql.send(self.topic.name, "rolled back")
+            self.sql.call("txn_prepare_commit")
+        self._release_during(abort, unload)
 
     def was_passed_over(self):
         return f"endTxn error topic: [{self.moving}]" in self.broker.log()
 
-    def commit_until_passed_over(self):
+    def until_passed_over(self, end_during):
         ballast = f"persistent://{self._namespace}/ballast"
         self.broker.admin.create_topic(ballast, BALLAST)
         for _ in range(ATTEMPTS):
             with self.topic.judge.subscribe(ballast):
                 self.topic.judge.publish(ballast, [b""] * BALLAST)
-            sent = self.commit_during(self.unload_namespace)
+            sent = end_during(self.unload_namespace)
             if self.was_passed_over():
                 return sent
         raise AssertionError("the coordinator never passed the topic over")
@@ -99,14 +108,14 @@ def new_move(secure_broker, new_secure_db):
 
 def test_a_superuser_completes_the_commit(new_move):
     move = new_move(ADMIN)
-    move.commit_until_passed_over()
+    move.until_passed_over(move.commit_during)
     move.assert_each_arrives_once()
 
 
 def test_a_new_relay_completes_it_too(new_move):
     move = new_move(ADMIN)
     lost = move.link.swallow(frames(Kind.MARK, where=lambda _: move.was_passed_over()))
-    move.commit_until_passed_over()
+    move.until_passed_over(move.commit_during)
     lost.wait()
     move.db.restart_relay()
     move.assert_each_arrives_once()
@@ -114,7 +123,7 @@ def test_a_new_relay_completes_it_too(new_move):
 
 def test_any_other_login_keeps_the_transaction_in_doubt(new_move):
     move = new_move(APP)
-    sent = move.commit_until_passed_over()
+    sent = move.until_passed_over(move.commit_during)
     wait_until(lambda: move.sql.call("txn_status", sent) == "in_doubt", "the doubt")
     assert f'has committed on "{move.moving}"' in move.db.cluster.log()
 
@@ -138,8 +147,15 @@ def test_any_login_can_tell_when_the_commit_got_through(new_move):
 @pytest.mark.parametrize("role", [ADMIN, APP])
 def test_a_witness_that_is_passed_over_repeats_nothing(new_move, role):
     move = new_move(role, "witness")
-    move.commit_until_passed_over()
+    move.until_passed_over(move.commit_during)
     move.assert_each_arrives_once()
     move.db.restart_relay()
     move.send()
     move.assert_each_arrives_once()
+
+
+def test_a_superuser_completes_an_abort(new_move):
+    """Or else the stage would hold up the topic's readers until the next delivery."""
+    move = new_move(ADMIN)
+    move.until_passed_over(move.roll_back_during)
+    assert move.topic.texts() == numbered(move.n_sent)
