@@ -4,9 +4,9 @@
  *	  Committing and aborting Pulsar transactions, for dispatch.c.
  *
  * An ending is done once the coordinator has agreed, and confirmation.c has
- *made sure of each partition.  Other mishaps wait until then.  If the witness
- *topic is what is leaving its broker, the coordinator's answer is the only word
- *of the outcome that there will ever be.
+ * made sure of each partition.  Other mishaps wait until then.  If the witness
+ * topic is what is leaving its broker, the coordinator's answer is the only
+ * word of the outcome that there will ever be.
  *
  *-------------------------------------------------------------------------
  */
