@@ -25,9 +25,11 @@
 #include "relay/courier.h"
 #include "relay/dispatch.h"
 #include "relay/durability.h"
+#include "relay/linger.h"
 #include "relay/picker.h"
 #include "relay/settlement.h"
 #include "relay/stages.h"
+#include "relay/trimming.h"
 #include "relay/turn.h"
 #include "settings.h"
 #include "store/bookmark.h"
@@ -35,9 +37,6 @@
 /* Our own last connection may hold the witness topic for a moment. */
 #define BUSY_CLAIMS_BEFORE_WAITING 3
 #define UNFINISHED_CHECK_MS 30000
-
-/* A delivery of this many transactions shows that commits come fast. */
-#define BUSY_ROWS 16
 
 /* However busy one server is, the others and any signal get their turn. */
 #define MAX_EVENTS_PER_TURN 100
@@ -69,17 +68,12 @@ struct Courier
 	Picker *picker;
 	Load *load;
 	LoadStep step;
-	TimestampTz lingers_until;
-	bool is_awaited; /* a session has begun to wait since the last load */
+	Linger linger;
 	Stages stages;
 	int64 inherited_below; /* an earlier relay may have carried these */
 	bool recovery_found_rows;
 
-	/* A bookmark that the history may be trimmed to, once it is old. */
-	Position trim_position;
-	XLogRecPtr trim_lsn;
-	TimestampTz trim_chosen_at;
-
+	Trimming trimming;
 	TimestampTz check_unfinished_at;
 	int64 deliveries;
 	int64 redos;
@@ -171,7 +165,7 @@ courier_hear(Courier *courier, uint32 news)
 	if (news & NEWS_VERDICT)
 		picker_start_over(courier->picker, true);
 	if (news & NEWS_WAITER)
-		courier->is_awaited = true;
+		courier->linger.is_awaited = true;
 	if (news & NEWS_JOURNAL)
 		picker_wake(courier->picker);
 }
@@ -187,22 +181,6 @@ courier_stage(Courier *courier, int session, const Request *request,
 			  Bytes draft, Failure *failure)
 {
 	return stages_serve(&courier->stages, session, request, draft, failure);
-}
-
-/*
- * A delivery costs the broker nine writes to disk, however little it carries.
- * So when commits come thick and fast, let more gather, unless someone waits.
- */
-static void
-plan_lingering(Courier *courier, const Load *delivered)
-{
-	int n_rows = list_length(delivered->rows);
-
-	courier->lingers_until = 0;
-	if (n_rows >= BUSY_ROWS && delivered->n_messages > 0 &&
-		!load_is_full(delivered))
-		courier->lingers_until =
-			turn_time + MS_TO_USECS(Min(n_rows, pulsar_max_linger_ms));
 }
 
 /* Returns false until the broker has all the load's acknowledgements. */
@@ -226,7 +204,7 @@ finish_load(Courier *courier, Bookmark bookmark)
 		return false;
 
 	picker_delivered(courier->picker, courier->load);
-	plan_lingering(courier, courier->load);
+	linger_after(&courier->linger, courier->load);
 	courier->deliveries += courier->load->n_messages > 0;
 	drop_load(courier);
 	server_slot_set_carried(courier->slot, (Carried){0});
@@ -276,13 +254,6 @@ perform(Courier *courier, const Action *action)
 	}
 }
 
-static bool
-should_linger(const Courier *courier)
-{
-	return !courier->is_awaited && courier->stages.orders == NIL &&
-		   !turn_is_due(courier->lingers_until);
-}
-
 static void
 pick_load(Courier *courier)
 {
@@ -291,11 +262,12 @@ pick_load(Courier *courier)
 
 	if (server_slot_has_new_rows(courier->slot))
 		picker_wake(courier->picker);
-	if (!picker_has_work(courier->picker) || should_linger(courier) ||
+	if (!picker_has_work(courier->picker) ||
+		(courier->stages.orders == NIL && !linger_is_over(&courier->linger)) ||
 		!turn_begin_server_xact(courier->server->oid))
 		return;
 	server_slot_take_new_rows(courier->slot);
-	courier->is_awaited = false;
+	courier->linger.is_awaited = false;
 
 	/* Whoever discards a row after this sees that we may have read it. */
 	server_slot_set_carried(courier->slot, carried);
@@ -474,30 +446,6 @@ handle(Courier *courier, const Event *event)
 	courier->last_error.transient |= !was_recovering;
 }
 
-/* The history is kept for between one and two retention periods. */
-static void
-trim_history(Courier *courier)
-{
-	if (courier->trim_chosen_at != 0)
-	{
-		if (!turn_is_due(courier->trim_chosen_at +
-						 SECS_TO_USECS(pulsar_history_retention_s)))
-			return;
-
-		/* No crash or failover may bring an earlier bookmark back. */
-		XLogFlush(courier->trim_lsn);
-		if (!durability_reached(courier->trim_lsn))
-			return;
-		if (position_compare(courier->trim_position,
-							 courier->machine.bookmark.position) <= 0)
-			witness_trim(&courier->dispatch.witness, courier->trim_position);
-	}
-	courier->trim_position = courier->machine.bookmark.position;
-	courier->trim_lsn = XactLastCommitEnd;
-	courier->trim_chosen_at = turn_time;
-	turn_again();
-}
-
 static void
 do_chores(Courier *courier)
 {
@@ -505,7 +453,8 @@ do_chores(Courier *courier)
 		note_recovered(courier);
 	courier->was_recovering = false;
 
-	trim_history(courier);
+	trimming_advance(&courier->trimming, &courier->dispatch.witness,
+					 courier->machine.bookmark.position);
 	if (courier->load == NULL)
 		outlets_tidy(courier->dispatch.outlets);
 	if (courier->dispatch.ending.has_unfinished &&
@@ -574,7 +523,15 @@ courier_report(const Courier *courier, ServerReport *report)
 			? SERVER_IS_RUNNING
 			: SERVER_IS_CONNECTING;
 
-	if (is_waiting(courier))
+	/* A mishap that an ending is keeping from the machine; see ending.c. */
+	if (courier->dispatch.mailbox.failure.sqlstate != 0 &&
+		courier->dispatch.mailbox.is_deferring)
+	{
+		report->state = SERVER_IS_CONNECTING;
+		report->last_error = courier->dispatch.mailbox.failure;
+		report->last_error.transient = true;
+	}
+	else if (is_waiting(courier))
 	{
 		report->state = SERVER_IS_WAITING;
 		failure_set(
