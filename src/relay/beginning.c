@@ -124,7 +124,9 @@ beginning_perform(Beginning *beginning, uint64 ttl_ms)
 void
 beginning_note_use(Beginning *beginning)
 {
-	beginning->unused.len = 0;
+	/* A stage that is resumed leaves the spare for the next delivery. */
+	if (!beginning->is_spare)
+		beginning->unused.len = 0;
 }
 
 void

@@ -56,6 +56,7 @@ typedef enum CheckStep
 typedef struct Check
 {
 	char *partition;
+	bool is_required;
 	bool has_first;
 	Position first;
 
@@ -136,14 +137,12 @@ on_owner_checked(void *arg, const Reply *reply)
 
 void
 confirmation_add(Confirmation *confirmation, const char *partition,
-				 Producer *producer, const Position *first)
+				 Producer *producer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(confirmation->memory);
 	Check *check = palloc(sizeof(Check));
 
 	*check = (Check){.partition = pstrdup(partition),
-					 .has_first = first != NULL,
-					 .first = first ? *first : (Position){0, 0},
 					 .step = producer ? CHECK_OWNER : CHECK_MARKING,
 					 .is_waiting = producer != NULL};
 	confirmation->checks = lappend(confirmation->checks, check);
@@ -151,6 +150,26 @@ confirmation_add(Confirmation *confirmation, const char *partition,
 
 	if (producer != NULL)
 		producer_check_owner(producer, on_owner_checked, check);
+}
+
+void
+confirmation_require(Confirmation *confirmation, const char *partition,
+					 Producer *producer, const Position *first)
+{
+	Check *check;
+
+	confirmation_add(confirmation, partition, producer);
+	check = llast(confirmation->checks);
+	check->is_required = true;
+	check->has_first = first != NULL;
+	if (first != NULL)
+		check->first = *first;
+}
+
+static void
+give_up_reading(Check *check)
+{
+	go_to(check, check->is_marked ? CHECK_PASSED : CHECK_FAILED);
 }
 
 static void
@@ -163,18 +182,14 @@ on_marked(void *arg, const Reply *reply)
 		reply_is_refusal(reply, SERVER_PERSISTENCE_ERROR);
 
 	/* "Not found" is what a login that is no superuser is told. */
-	if (check->is_marked || reply_is_lasting_refusal(reply) ||
-		reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) ||
-		check->n_storage_errors == MAX_STORAGE_ERRORS)
-		go_to(check, check->has_first ? CHECK_READING : CHECK_PASSED);
-	else
+	if (!check->is_marked && !reply_is_lasting_refusal(reply) &&
+		!reply_is_refusal(reply, SERVER_TRANSACTION_NOT_FOUND) &&
+		check->n_storage_errors < MAX_STORAGE_ERRORS)
 		go_to(check, CHECK_MARKING);
-}
-
-static void
-give_up_reading(Check *check)
-{
-	go_to(check, check->is_marked ? CHECK_PASSED : CHECK_FAILED);
+	else if (check->has_first)
+		go_to(check, CHECK_READING);
+	else
+		give_up_reading(check);
 }
 
 static void
@@ -273,10 +288,7 @@ report_failure(const Confirmation *confirmation, const Check *check)
 				"," UINT64_FORMAT ") has committed on \"%s\"",
 				confirmation->txn.coordinator, confirmation->txn.serial,
 				cstring_from_utf8_string(check->partition)),
-		 errdetail(
-			 "The topic left its broker during the commit. The first message there is " UINT64_FORMAT
-			 ":" UINT64_FORMAT ".",
-			 check->first.ledger, check->first.entry),
+		 errdetail("The topic left its broker during the commit."),
 		 check->is_marked
 			 ? 0
 			 : errhint(
@@ -294,7 +306,7 @@ confirmation_advance(Confirmation *confirmation)
 		if (!advance_check(confirmation, check))
 			continue;
 		close_reader(check);
-		if (check->step == CHECK_FAILED && check->has_first)
+		if (check->step == CHECK_FAILED && check->is_required)
 		{
 			report_failure(confirmation, check);
 			confirmation->has_failed = true;

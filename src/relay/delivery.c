@@ -155,7 +155,7 @@ write_marker(Machine *machine, MarkerKind kind, const ByteBuffer *items)
 }
 
 static void
-committed(Machine *machine)
+committed(Machine *machine, bool is_confirmed)
 {
 	Action *settle;
 
@@ -172,10 +172,12 @@ committed(Machine *machine)
 	machine->commit_was_sent = false;
 	machine->failures = machine->overruns = 0;
 
+	if (!is_confirmed)
+		machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
 	settle = machine_act(machine, ACTION_SETTLE);
 	settle->bookmark = machine->bookmark;
-	settle->has_load = machine->has_load;
-	if (machine->has_load)
+	settle->has_load = machine->has_load && is_confirmed;
+	if (settle->has_load)
 		settle->ids = buffer_bytes(&machine->ids);
 	machine_rest(machine);
 }
@@ -189,23 +191,9 @@ commit(Machine *machine)
 	machine->commit_was_sent |= machine->has_load;
 	if (machine->has_load)
 		action->marker.items = buffer_bytes(&machine->partitions);
-}
 
-/*
- * Its witness must never be taken at its word, so the bookmark passes it.  That
- * hides the stages from a recovery, so they are aborted now.
- */
-static void
-committed_in_part(Machine *machine)
-{
-	machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
-	machine->bookmark = machine->last_witness =
-		(Bookmark){machine->witness_position, machine->stamp};
-	machine_act(machine, ACTION_SETTLE)->bookmark = machine->bookmark;
-	machine->commit_was_sent = false;
-	for (Stage *stage = machine->stages; stage != NULL; stage = stage->next)
-		stage->expires_at = 0;
-	machine_rest(machine);
+	/* Nothing more is sent, and the driver has deadlines of its own. */
+	machine_set_timer(machine, UINT32_MAX);
 }
 
 static void
@@ -241,7 +229,7 @@ take_next_step(Machine *machine, const Event *done)
 				commit(machine);
 			break;
 		default:
-			committed(machine);
+			committed(machine, true);
 			break;
 	}
 }
@@ -262,7 +250,7 @@ delivery_handle(Machine *machine, const Event *event)
 			take_next_step(machine, event);
 	}
 	else if (event->kind == EVENT_UNCONFIRMED)
-		committed_in_part(machine);
+		committed(machine, false);
 	else if (event->kind == EVENT_REFUSED && machine->owes_intent)
 		delivery_begin_empty(machine);
 	else if (event->kind == EVENT_REFUSED)

@@ -17,6 +17,9 @@
 #include "relay/replies.h"
 #include "settings.h"
 
+/* In broker timeouts: time for a dead broker's topics to be reassigned. */
+#define COMMIT_PATIENCE 12
+
 static bool
 has_ended(const Reply *reply)
 {
@@ -66,13 +69,15 @@ static void
 confirm_partition(Ending *ending, const char *partition)
 {
 	Outlet *outlet = outlets_find(ending->outlets, partition);
-	bool can_read_back = ending->kind == ACTION_COMMIT && outlet != NULL &&
-						 outlet->has_first &&
-						 txn_id_equal(outlet->txn, ending->txn);
+	Producer *producer = outlet ? outlet->producer : NULL;
+	bool knows_first = outlet != NULL && outlet->has_first &&
+					   txn_id_equal(outlet->txn, ending->txn);
 
-	confirmation_add(ending->confirmation, partition,
-					 outlet ? outlet->producer : NULL,
-					 can_read_back ? &outlet->first : NULL);
+	if (ending->kind == ACTION_COMMIT)
+		confirmation_require(ending->confirmation, partition, producer,
+							 knows_first ? &outlet->first : NULL);
+	else
+		confirmation_add(ending->confirmation, partition, producer);
 }
 
 static void
@@ -83,7 +88,7 @@ begin_confirmation(Ending *ending, uint64 patience_ms)
 	ending->confirmation = confirmation_create(
 		ending->client, ending->txn, ending->kind != ACTION_ABORT, patience_ms);
 	confirmation_add(ending->confirmation, ending->witness->partition,
-					 ending->witness->producer, NULL);
+					 ending->witness->producer);
 	foreach(cell, split_partitions(buffer_bytes(&ending->partitions)))
 		confirm_partition(ending, lfirst(cell));
 }
@@ -127,11 +132,10 @@ end_confirmation(Ending *ending)
 void
 ending_poll(Ending *ending)
 {
-	/* A commit waits as long as the machine lets it; recovery then goes on. */
 	if (ending->must_confirm)
-		begin_confirmation(ending, ending->kind == ACTION_COMMIT
-									   ? PG_INT32_MAX
-									   : pulsar_broker_timeout_ms);
+		begin_confirmation(
+			ending, (uint64) pulsar_broker_timeout_ms *
+						(ending->kind == ACTION_COMMIT ? COMMIT_PATIENCE : 1));
 	ending->must_confirm = false;
 	if (ending->confirmation == NULL ||
 		!confirmation_advance(ending->confirmation))

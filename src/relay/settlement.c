@@ -32,6 +32,15 @@ store_bookmark(const Server *server, Bookmark bookmark, bool superseded)
 									 bookmark.position, bookmark.stamp});
 }
 
+static bool
+find_settled(TableScan *scan, JournalRow *row, bool any_doubts)
+{
+	if (!scan_next(scan))
+		return false;
+	journal_get_header(scan, row);
+	return !any_doubts || !doubt_outlasts_witness(row);
+}
+
 bool
 settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 				 List *subscriptions, bool *found_any)
@@ -54,9 +63,8 @@ settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 		journal_scan_by_id(&scan, RowExclusiveLock,
 						   (const pg_uuid_t *) (ids.data + offset),
 						   &server->id);
-		if (scan_next(&scan))
+		if (find_settled(&scan, &row, any_doubts))
 		{
-			journal_get_header(&scan, &row);
 			if (subscriptions != NIL)
 				journal_get_acks(&scan, &row);
 			if (journal_try_delete(&scan, &row, any_doubts))
@@ -92,7 +100,7 @@ settle_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 
 /* Ends the scan, and returns how many rows it put in doubt. */
 static int64
-doubt_rows(TableScan *scan, int64 below)
+doubt_rows(TableScan *scan, int64 below, bool is_gap)
 {
 	int64 n_rows = 0;
 	JournalRow row;
@@ -104,7 +112,7 @@ doubt_rows(TableScan *scan, int64 below)
 			break;
 		if (row.n_messages == 0)
 			continue;
-		doubt_add(&row);
+		doubt_add(&row, !is_gap);
 		n_rows++;
 	}
 	scan_end(scan);
@@ -123,7 +131,7 @@ settle_in_doubt(const Server *server, Bytes ids, int64 below, bool is_gap)
 	if (ids.data == NULL)
 	{
 		journal_scan_in_order(&scan, VIEW_COMMITTED, &server->id, 0);
-		n_rows = doubt_rows(&scan, below);
+		n_rows = doubt_rows(&scan, below, is_gap);
 	}
 	for (size_t offset = 0; ids.data != NULL && offset < ids.len;
 		 offset += UUID_LEN)
@@ -131,7 +139,7 @@ settle_in_doubt(const Server *server, Bytes ids, int64 below, bool is_gap)
 		journal_scan_by_id(&scan, AccessShareLock,
 						   (const pg_uuid_t *) (ids.data + offset),
 						   &server->id);
-		n_rows += doubt_rows(&scan, PG_INT64_MAX);
+		n_rows += doubt_rows(&scan, PG_INT64_MAX, is_gap);
 	}
 	turn_commit_xact();
 

@@ -259,6 +259,7 @@ witness_next_marker(Witness *witness, Event *event)
 	failure_set_hint(&failure,
 					 "A later version of pg_pulsar may have written it.");
 	mailbox_post_failure(witness->mailbox, &failure);
+	mailbox_admit_failure(witness->mailbox); /* before any more is read */
 	return mailbox_take(witness->mailbox, event);
 }
 

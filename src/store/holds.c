@@ -31,7 +31,8 @@ enum
 enum
 {
 	DOUBTS_ID,
-	DOUBTS_SERVER
+	DOUBTS_SERVER,
+	DOUBTS_WITNESSED
 };
 
 static Datum
@@ -130,15 +131,28 @@ doubt_exists(const JournalRow *row)
 }
 
 bool
+doubt_outlasts_witness(const JournalRow *row)
+{
+	TableScan scan;
+	bool outlasts;
+
+	scan_doubts(&scan, AccessShareLock, row);
+	outlasts = scan_next(&scan) && DatumGetBool(scan.values[DOUBTS_WITNESSED]);
+	scan_end(&scan);
+	return outlasts;
+}
+
+bool
 doubts_exist(void)
 {
 	return doubt_exists(NULL);
 }
 
 void
-doubt_add(const JournalRow *row)
+doubt_add(const JournalRow *row, bool is_witnessed)
 {
-	Datum values[] = {UUIDPGetDatum(&row->id), UUIDPGetDatum(&row->server)};
+	Datum values[] = {UUIDPGetDatum(&row->id), UUIDPGetDatum(&row->server),
+					  BoolGetDatum(is_witnessed)};
 
 	if (!doubt_exists(row))
 		table_add_row(TABLE_DOUBTS, values, NULL);

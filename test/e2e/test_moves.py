@@ -73,6 +73,21 @@ class Move:
         self._release_during(commit, unload)
         return sent
 
+    def commit_first_of_two_stages_during(self, unload):
+        for row in self.sql.rows("SELECT id FROM pulsar.backlog"):  # Doubted in an earlier attempt.
+            self.sql.call("discard", row.id)
+        commit = self._delay_next(COMMIT)
+        with closing(self.db.connect()) as second:
+            with self.sql.transaction():
+                sent = self.send()
+                self.sql.call("txn_prepare_commit")
+                second.execute("BEGIN")
+                second.send(self.topic.name, "never committed")
+                second.call("txn_prepare_commit")
+            self._release_during(commit, unload)
+        wait_until(lambda: self.sql.call("txn_status", sent) != "pending", "the outcome")
+        return sent
+
     def roll_back_during(self, unload):
         abort = self._delay_next(ABORT)
         with self.sql.transaction(rollback=True):
@@ -128,12 +143,24 @@ def test_any_other_login_keeps_the_transaction_in_doubt(new_move):
     assert f'has committed on "{move.moving}"' in move.db.cluster.log()
 
     # Its witness is there, and must not settle the matter.
+    since = move.db.cluster.log_position()
+    move.sql.call("pause")
+    move.db.wait_for_state("paused")
+    move.sql.execute("UPDATE pulsar.bookmarks SET stamp = 1")  # So that all is read again.
+    move.sql.call("resume")
     move.db.restart_relay()
-    move.db.wait_for_state("running")
+    wait_until(lambda: "lost part of its history" in move.db.cluster.log(since), "a recovery")
     assert move.sql.call("txn_status", sent) == "in_doubt"
 
     move.sql.call("retry", sent)
     move.assert_each_arrives_once()
+
+
+def test_so_it_does_with_a_stage_that_another_has_followed(new_move):
+    """Then it does not know where to read."""
+    move = new_move(APP)
+    sent = move.until_passed_over(move.commit_first_of_two_stages_during)
+    wait_until(lambda: move.sql.call("txn_status", sent) == "in_doubt", "the doubt")
 
 
 def test_any_login_can_tell_when_the_commit_got_through(new_move):
