@@ -69,8 +69,8 @@ Datum
 forward_call(FunctionCallInfo fcinfo, int n)
 {
 	Size size = SizeForFunctionCallInfo(PG_NARGS());
-	Call call = {.kind = CALL_FUNCTION,
-				 .id = correlation_id_argument(fcinfo, n)};
+	HeldCall call = {.kind = CALL_FUNCTION,
+					 .id = correlation_id_argument(fcinfo, n)};
 	Answer answer;
 	Rows rows;
 
@@ -96,7 +96,7 @@ forward_call(FunctionCallInfo fcinfo, int n)
 pg_uuid_t
 end_correlation(const char *id, CallKind ending)
 {
-	Call call = {.kind = ending, .id = id};
+	HeldCall call = {.kind = ending, .id = id};
 
 	if (held_session_holds(id))
 		ereport(

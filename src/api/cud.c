@@ -112,7 +112,7 @@ PG_FUNCTION_INFO_V1(pg_pulsar_txn_cud);
 Datum
 pg_pulsar_txn_cud(PG_FUNCTION_ARGS)
 {
-	Call call = {0};
+	HeldCall call = {0};
 	Statement *statement = &call.statement;
 
 	require_writable("txn_cud()");

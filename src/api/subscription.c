@@ -103,8 +103,7 @@ check_same_subscription(const SubscriptionDef *existing,
 			 errhint("Drop it first, or choose another name.")));
 }
 
-/* They come back with the subscription, but only for those who may read them.
- */
+/* They come back with the subscription, but only for whoever may see them. */
 static void
 check_dead_letters_are_ours(const SubscriptionDef *dropped)
 {

@@ -66,7 +66,7 @@ was_acked(const Pb__Message *delivery, uint32_t member)
 }
 
 static void
-unpack(Arrival *arrival, const Pb__Message *delivery, const Entry *entry,
+unpack(Arrival *arrival, const Pb__Message *delivery, const OpenedEntry *entry,
 	   size_t max_size)
 {
 	Contents contents;
@@ -85,8 +85,8 @@ unpack(Arrival *arrival, const Pb__Message *delivery, const Entry *entry,
 }
 
 void
-arrival_read(Arrival *arrival, const Pb__Message *delivery, const Entry *entry,
-			 size_t max_size)
+arrival_read(Arrival *arrival, const Pb__Message *delivery,
+			 const OpenedEntry *entry, size_t max_size)
 {
 	const Pb__Metadata *metadata = entry->metadata;
 

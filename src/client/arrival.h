@@ -22,6 +22,6 @@ extern void arrival_set_chunks(Arrival *arrival, const Assembly *assembly);
 
 /* Describe the entry and, unless there is a fault already, unpack it. */
 extern void arrival_read(Arrival *arrival, const Pb__Message *delivery,
-						 const Entry *entry, size_t max_size);
+						 const OpenedEntry *entry, size_t max_size);
 
 #endif /* CLIENT_ARRIVAL_H */

@@ -10,30 +10,30 @@
 void
 chain_init(Chain *chain)
 {
-	chain->head = (Link){&chain->head, &chain->head, NULL};
+	chain->head = (ChainLink){&chain->head, &chain->head, NULL};
 }
 
 void
-chain_append(Chain *chain, Link *link, void *member)
+chain_append(Chain *chain, ChainLink *link, void *member)
 {
 	chain_remove(link);
-	*link = (Link){chain->head.prev, &chain->head, member};
+	*link = (ChainLink){chain->head.prev, &chain->head, member};
 	link->prev->next = link;
 	link->next->prev = link;
 }
 
 void
-chain_remove(Link *link)
+chain_remove(ChainLink *link)
 {
 	if (!chain_is_linked(link))
 		return;
 	link->prev->next = link->next;
 	link->next->prev = link->prev;
-	*link = (Link){0};
+	*link = (ChainLink){0};
 }
 
 bool
-chain_is_linked(const Link *link)
+chain_is_linked(const ChainLink *link)
 {
 	return link->next != NULL;
 }
@@ -51,13 +51,13 @@ chain_last(const Chain *chain)
 }
 
 void *
-chain_next(const Link *link)
+chain_next(const ChainLink *link)
 {
 	return link->next->member;
 }
 
 void *
-chain_prev(const Link *link)
+chain_prev(const ChainLink *link)
 {
 	return link->prev->member;
 }

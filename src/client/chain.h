@@ -12,30 +12,30 @@
 #include <stddef.h>
 
 /* All zeroes is a link that is in no chain. */
-typedef struct Link
+typedef struct ChainLink
 {
-	struct Link *prev;
-	struct Link *next;
+	struct ChainLink *prev;
+	struct ChainLink *next;
 	void *member;
-} Link;
+} ChainLink;
 
 /* A ring through a head, which has no member.  It needs chain_init(). */
 typedef struct Chain
 {
-	Link head;
+	ChainLink head;
 } Chain;
 
 extern void chain_init(Chain *chain);
 
 /* The link first leaves whatever chain it was in. */
-extern void chain_append(Chain *chain, Link *link, void *member);
-extern void chain_remove(Link *link);
-extern bool chain_is_linked(const Link *link);
+extern void chain_append(Chain *chain, ChainLink *link, void *member);
+extern void chain_remove(ChainLink *link);
+extern bool chain_is_linked(const ChainLink *link);
 
 /* These return a member, or NULL at the end. */
 extern void *chain_first(const Chain *chain);
 extern void *chain_last(const Chain *chain);
-extern void *chain_next(const Link *link);
-extern void *chain_prev(const Link *link);
+extern void *chain_next(const ChainLink *link);
+extern void *chain_prev(const ChainLink *link);
 
 #endif /* CLIENT_CHAIN_H */

@@ -31,7 +31,7 @@ typedef struct ListenerHandlers
 /* A request, producer or consumer: they draw their ids from one counter. */
 typedef struct Listener
 {
-	Link link;
+	ChainLink link;
 	uint64_t id;
 	const ListenerHandlers *handlers;
 	void *arg;
@@ -39,7 +39,7 @@ typedef struct Listener
 
 typedef struct Connection
 {
-	Link link; /* in the pool */
+	ChainLink link; /* in the pool */
 	Client *client;
 	uint64_t id;
 	char address[ADDRESS_TEXT_SIZE];  /* as dialled */

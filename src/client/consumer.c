@@ -116,7 +116,7 @@ sweep_assemblies(void *arg)
 
 /* Returns the message, if this chunk is its last. */
 static Assembly *
-add_chunk(Consumer *consumer, Position position, const Entry *chunk)
+add_chunk(Consumer *consumer, Position position, const OpenedEntry *chunk)
 {
 	Assembly *assembly = NULL;
 
@@ -138,7 +138,7 @@ receive(Consumer *consumer, const Pb__Message *delivery, Bytes bytes)
 {
 	Position position = proto_position(delivery->id);
 	Arena arena = {0};
-	Entry entry;
+	OpenedEntry entry;
 	const char *fault = frame_open_entry(bytes, &arena, &entry);
 	Assembly *assembly = NULL;
 	Arrival *arrival;

@@ -166,7 +166,7 @@ on_receipt(Producer *producer, const Pb__SendReceipt *receipt)
 }
 
 static void
-send_entry(Producer *producer, const Parcel *parcel, const Entry *entry,
+send_entry(Producer *producer, const Parcel *parcel, const OpenedEntry *entry,
 		   size_t confirmed_size)
 {
 	const Pb__Metadata *metadata = entry->metadata;
@@ -237,8 +237,8 @@ send_chunks(Producer *producer, const Parcel *parcel, Pb__Metadata *metadata,
 	for (int32_t i = 0; i < metadata->n_chunks; i++)
 	{
 		bool is_last = i == metadata->n_chunks - 1;
-		Entry chunk = {metadata,
-					   reader_take(&slices, is_last ? slices.rest.len : room)};
+		OpenedEntry chunk = {
+			metadata, reader_take(&slices, is_last ? slices.rest.len : room)};
 
 		PROTO_SET(metadata, chunk_index, i);
 		send_entry(producer, parcel, &chunk, is_last ? parcel->size : 0);
@@ -250,7 +250,7 @@ static void
 send_parcel(Producer *producer, const Parcel *parcel, const Message *message)
 {
 	Pb__Metadata metadata = PB__METADATA__INIT;
-	Entry entry = {&metadata, message->payload};
+	OpenedEntry entry = {&metadata, message->payload};
 
 	metadata.producer_name = proto_binary(bytes_from_string(producer->name));
 	metadata.sequence_id = parcel->first_sequence_id;

@@ -24,7 +24,7 @@ typedef void (*TaskFunction)(void *arg);
 /* All zeroes is a task that is not scheduled. */
 typedef struct Task
 {
-	Link link;
+	ChainLink link;
 	uint64_t due;
 	TaskFunction run;
 	void *arg;

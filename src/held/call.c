@@ -145,7 +145,7 @@ take_function(StringInfo packed)
 }
 
 void
-call_pack(const Call *call, StringInfo packed)
+call_pack(const HeldCall *call, StringInfo packed)
 {
 	initStringInfo(packed);
 	pq_sendint32(packed, call->kind);
@@ -162,9 +162,9 @@ call_pack(const Call *call, StringInfo packed)
 }
 
 void
-call_unpack(StringInfo packed, Call *call)
+call_unpack(StringInfo packed, HeldCall *call)
 {
-	memset(call, 0, sizeof(Call));
+	memset(call, 0, sizeof(HeldCall));
 	call->kind = take_integer(packed);
 	call->id = take_string(packed);
 	call->lifetime_ms = take_integer(packed);
@@ -187,7 +187,7 @@ adopt_setting(const char *name, const char *value)
 }
 
 void
-call_adopt_settings(const Call *call)
+call_adopt_settings(const HeldCall *call)
 {
 	for (int i = 0; i < lengthof(forwarded_settings); i++)
 		adopt_setting(forwarded_settings[i], call->settings[i]);

@@ -29,7 +29,7 @@ typedef struct Statement
 	const char **values; /* as text, or NULL */
 } Statement;
 
-typedef struct Call
+typedef struct HeldCall
 {
 	CallKind kind;
 	const char *id; /* NULL for a statement that commits by itself */
@@ -42,20 +42,20 @@ typedef struct Call
 	/* Only in the held session: what the caller's settings were. */
 	int lifetime_ms;
 	const char **settings;
-} Call;
+} HeldCall;
 
 static inline bool
-call_is_ending(const Call *call)
+call_is_ending(const HeldCall *call)
 {
 	return call->kind == CALL_COMMIT || call->kind == CALL_ROLLBACK;
 }
 
-extern void call_pack(const Call *call, StringInfo packed);
+extern void call_pack(const HeldCall *call, StringInfo packed);
 
 /* The call points into "packed", and its function is yet to be looked up. */
-extern void call_unpack(StringInfo packed, Call *call);
+extern void call_unpack(StringInfo packed, HeldCall *call);
 
 /* Needs a transaction. */
-extern void call_adopt_settings(const Call *call);
+extern void call_adopt_settings(const HeldCall *call);
 
 #endif /* HELD_CALL_H */

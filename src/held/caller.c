@@ -115,7 +115,7 @@ start_worker(HeldSlot *slot)
 }
 
 static void
-reserve_worker(const Call *call, Line *line)
+reserve_worker(const HeldCall *call, Line *line)
 {
 	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
 	TimestampTz patience_ends = time_after_ms(WORKER_PATIENCE_MS);
@@ -159,7 +159,7 @@ reserve_worker(const Call *call, Line *line)
 
 /* Returns the slot as it was when the call finished or the worker had gone. */
 static HeldSlot
-converse(const Call *call, Line *line)
+converse(const HeldCall *call, Line *line)
 {
 	TimestampTz check_at = time_after_ms(DeadlockTimeout);
 	StringInfoData request;
@@ -201,7 +201,7 @@ raise_lost(const Line *line, bool may_have_committed)
 
 /* Returns false if the worker has gone, and the call can be made again. */
 static bool
-attempt(const Call *call, Line *line, Answer *answer)
+attempt(const HeldCall *call, Line *line, Answer *answer)
 {
 	Correlation row;
 	HeldSlot seen;
@@ -233,7 +233,7 @@ close_line(int code, Datum line)
 }
 
 static void
-make_attempts(const Call *call, Line *line, Answer *answer)
+make_attempts(const HeldCall *call, Line *line, Answer *answer)
 {
 	for (int n = 1; !attempt(call, line, answer); n++)
 	{
@@ -245,7 +245,7 @@ make_attempts(const Call *call, Line *line, Answer *answer)
 }
 
 Answer
-held_call(const Call *call)
+held_call(const HeldCall *call)
 {
 	LOCKTAG turn = turn_lock(call->id ? call->id : "");
 	Line *line = palloc0(sizeof(Line));

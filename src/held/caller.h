@@ -12,6 +12,6 @@
 #include "ipc/held_slots.h"
 
 /* Returns its answer, or raises its error. */
-extern Answer held_call(const Call *call);
+extern Answer held_call(const HeldCall *call);
 
 #endif /* HELD_CALLER_H */

@@ -54,7 +54,7 @@ raise_unknown(const char *id)
 }
 
 bool
-ended_answer(const Call *call, Correlation *row, Answer *answer)
+ended_answer(const HeldCall *call, Correlation *row, Answer *answer)
 {
 	bool found = correlation_by_id(call->id, row);
 	bool has_committed = found && row->state == CORRELATION_COMMITTED;

@@ -16,7 +16,8 @@
  * Answer the call from the id's row, or raise its error.  Returns false if it
  * takes a session: to begin the id, or to clear "row", which is aborted.
  */
-extern bool ended_answer(const Call *call, Correlation *row, Answer *answer);
+extern bool ended_answer(const HeldCall *call, Correlation *row,
+						 Answer *answer);
 
 extern void raise_aborted(const char *id, const char *detail);
 

@@ -136,7 +136,7 @@ kind_of(Node *statement)
 }
 
 void
-query_read(const char *query, Call *call)
+query_read(const char *query, HeldCall *call)
 {
 	ErrorContextCallback context = {error_context_stack, query_locate_error,
 									unconstify(char *, query)};

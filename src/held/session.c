@@ -46,17 +46,17 @@
 #include "store/tables.h"
 #include "xact/transaction.h"
 
-typedef enum Phase
+typedef enum SessionPhase
 {
 	PHASE_NONE,
 	PHASE_OPEN,
 	PHASE_COMMITTING, /* the deferred triggers have fired */
 	PHASE_ENDED,	  /* and is yet to be wound up */
 	PHASE_WOUND_UP	  /* and is yet to be reset */
-} Phase;
+} SessionPhase;
 
 static HeldSlot *my_slot;
-static Phase phase;
+static SessionPhase phase;
 static Correlation held; /* its id is NULL if it has none */
 static char held_id[CORRELATION_ID_SIZE];
 static TimestampTz expires_at;
@@ -100,7 +100,7 @@ expire_at(TimestampTz time)
 }
 
 static void
-begin(const Call *call)
+begin(const HeldCall *call)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -157,7 +157,7 @@ check_still_wanted(void)
 }
 
 static void
-start_call(const Call *call)
+start_call(const HeldCall *call)
 {
 	cancel_allow();
 	check_still_wanted();
@@ -167,7 +167,7 @@ start_call(const Call *call)
 }
 
 static void
-run(const Call *call, Answer *answer)
+run(const HeldCall *call, Answer *answer)
 {
 	start_call(call);
 	if (row_lsn != InvalidXLogRecPtr)
@@ -187,7 +187,7 @@ run(const Call *call, Answer *answer)
 }
 
 static void
-run_in_subtransaction(const Call *call, Answer *answer)
+run_in_subtransaction(const HeldCall *call, Answer *answer)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -248,7 +248,7 @@ record_rollback(Correlation *row, Answer *answer)
 
 /* The caller has looked already, unless the id has only just ended. */
 static bool
-answer_for_ended_id(const Call *call, Answer *answer)
+answer_for_ended_id(const HeldCall *call, Answer *answer)
 {
 	Correlation row;
 	bool is_answered;
@@ -262,7 +262,7 @@ answer_for_ended_id(const Call *call, Answer *answer)
 }
 
 void
-held_session_perform(const Call *call, Answer *answer)
+held_session_perform(const HeldCall *call, Answer *answer)
 {
 	/* A call that was canceled before it began has no effect at all. */
 	line_check_caller();

@@ -14,7 +14,7 @@
 extern void held_session_init(HeldSlot *slot);
 
 /* After any error from this, recover.  Either way, then wind up. */
-extern void held_session_perform(const Call *call, Answer *answer);
+extern void held_session_perform(const HeldCall *call, Answer *answer);
 extern void held_session_recover(void);
 extern void held_session_wind_up(void);
 

@@ -57,7 +57,7 @@ on_worker_exit(int code, Datum unused)
 }
 
 static void
-raise_expired(const Call *call)
+raise_expired(const HeldCall *call)
 {
 	if (call->id != NULL)
 		raise_aborted(call->id,
@@ -73,7 +73,7 @@ raise_expired(const Call *call)
 
 /* The caller raises it again, and logs it if nothing catches it there. */
 static void
-send_error(const Call *call, MemoryContext memory)
+send_error(const HeldCall *call, MemoryContext memory)
 {
 	ErrorData *error;
 
@@ -98,7 +98,7 @@ send_error(const Call *call, MemoryContext memory)
 }
 
 static const char *
-describe(const Call *call)
+describe(const HeldCall *call)
 {
 	if (call->kind == CALL_STATEMENT)
 		return call->statement.text;
@@ -111,7 +111,7 @@ static void
 serve_call(void)
 {
 	MemoryContext memory = CurrentMemoryContext;
-	Call *call = palloc0(sizeof(Call));
+	HeldCall *call = palloc0(sizeof(HeldCall));
 	Answer *volatile answer = palloc0(sizeof(Answer));
 
 	PG_TRY();

@@ -32,8 +32,7 @@ typedef struct Answer
 
 typedef struct HeldSlot
 {
-	/* The worker.  The database is InvalidOid unless there is or will be one.
-	 */
+	/* The worker.  InvalidOid unless there is or will be one. */
 	Oid database;
 	Oid role;
 	uint32 generation; /* tells a worker that starts too late to leave */

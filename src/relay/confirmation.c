@@ -36,8 +36,7 @@
 
 #define RETRY_MS 50
 
-/* A terminated topic refuses a marker for ever, in the words of a closing one.
- */
+/* A terminated topic refuses for ever, in the words of a closing one. */
 #define MAX_STORAGE_ERRORS 20
 
 /* With the marker written, reading only looks for an abort that came first. */

@@ -71,8 +71,7 @@ feed_is_usable(const Feed *feed)
 	return feed->is_open && !feed->has_failed;
 }
 
-/* Note the answer to an acknowledgement in a transaction.  Safe in callbacks.
- */
+/* Note the answer to a transactional acknowledgement.  Safe in callbacks. */
 extern void feed_note_ride(Feed *feed, const Reply *reply);
 
 /* False once the broker has stopped taking those, until the topic reloads. */

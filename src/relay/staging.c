@@ -99,8 +99,7 @@ share_a_partition(const ByteBuffer *a, const ByteBuffer *b)
 	return false;
 }
 
-/* The delivery under way sent, or will send, after the stages before "until".
- */
+/* The delivery under way sends after the stages before "until". */
 void
 staging_spoil_overtaken(Machine *machine, const Stage *until)
 {

@@ -65,7 +65,7 @@ batch_take(ByteReader *batch, Arena *arena, size_t limit, Message *message,
 }
 
 static const char *
-inflate_payload(const Entry *entry, size_t max_size, Arena *arena,
+inflate_payload(const OpenedEntry *entry, size_t max_size, Arena *arena,
 				Bytes *payload)
 {
 	Compression codec = entry->metadata->compression;
@@ -123,7 +123,7 @@ split(Bytes payload, int32_t n_members, Arena *arena, Contents *contents)
 }
 
 const char *
-batch_unpack(const Entry *entry, size_t max_size, Arena *arena,
+batch_unpack(const OpenedEntry *entry, size_t max_size, Arena *arena,
 			 Contents *contents)
 {
 	const Pb__Metadata *metadata = entry->metadata;

@@ -36,7 +36,7 @@ typedef struct Contents
  * point into the arena and the entry's metadata.  Returns what is wrong, or
  * NULL.
  */
-extern const char *batch_unpack(const Entry *entry, size_t max_size,
+extern const char *batch_unpack(const OpenedEntry *entry, size_t max_size,
 								Arena *arena, Contents *contents);
 
 #endif /* WIRE_BATCH_H */

@@ -28,13 +28,13 @@
 #define MISSING_CHUNKS "some of its chunks are missing"
 
 bool
-entry_is_chunk(const Entry *entry)
+entry_is_chunk(const OpenedEntry *entry)
 {
 	return entry->metadata->n_chunks > 1;
 }
 
 static bool
-belongs_to(const Entry *chunk, const ByteBuffer *uuid)
+belongs_to(const OpenedEntry *chunk, const ByteBuffer *uuid)
 {
 	return bytes_equal(proto_bytes(chunk->metadata->chunk_uuid),
 					   buffer_bytes(uuid));
@@ -42,7 +42,7 @@ belongs_to(const Entry *chunk, const ByteBuffer *uuid)
 
 bool
 assembler_is_repeat(const Assembler *assembler, Position position,
-					const Entry *chunk)
+					const OpenedEntry *chunk)
 {
 	/* A first chunk starts afresh: a restarted producer reuses its uuids. */
 	if (chunk->metadata->chunk_index == 0)
@@ -75,7 +75,7 @@ remember_finished(Assembler *assembler, const Assembly *assembly, Position end)
 
 /* Take the chunk's message off the pending list, or begin it. */
 static Assembly *
-detach_assembly(Assembler *assembler, const Entry *chunk)
+detach_assembly(Assembler *assembler, const OpenedEntry *chunk)
 {
 	Assembly **link = &assembler->pending;
 	Assembly *assembly;
@@ -135,7 +135,7 @@ spoil(Assembly *assembly, const char *fault)
 }
 
 static void
-join(Assembly *assembly, const Entry *chunk, size_t max_size)
+join(Assembly *assembly, const OpenedEntry *chunk, size_t max_size)
 {
 	int32_t index = chunk->metadata->chunk_index;
 
@@ -162,7 +162,7 @@ join(Assembly *assembly, const Entry *chunk, size_t max_size)
 }
 
 Assembly *
-assembler_add(Assembler *assembler, Position position, const Entry *chunk)
+assembler_add(Assembler *assembler, Position position, const OpenedEntry *chunk)
 {
 	const Pb__Metadata *metadata = chunk->metadata;
 	Assembly *assembly = detach_assembly(assembler, chunk);

@@ -39,15 +39,15 @@ typedef struct Assembler
 	size_t n_finished;
 } Assembler;
 
-extern bool entry_is_chunk(const Entry *entry);
+extern bool entry_is_chunk(const OpenedEntry *entry);
 
 /* Is this a second copy of a chunk, from a message that was already whole? */
 extern bool assembler_is_repeat(const Assembler *assembler, Position position,
-								const Entry *chunk);
+								const OpenedEntry *chunk);
 
 /* If that was its last chunk, the message is returned, whole or faulty. */
 extern Assembly *assembler_add(Assembler *assembler, Position position,
-							   const Entry *chunk);
+							   const OpenedEntry *chunk);
 
 /* Note that a while has passed in which chunks could have come. */
 extern void assembler_sweep(Assembler *assembler);

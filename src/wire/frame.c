@@ -85,7 +85,7 @@ skip_magic(ByteReader *reader, uint8_t magic)
 }
 
 const char *
-frame_open_entry(Bytes bytes, Arena *arena, Entry *entry)
+frame_open_entry(Bytes bytes, Arena *arena, OpenedEntry *entry)
 {
 	ByteReader reader = {.rest = bytes};
 	bool intact = true;
@@ -108,7 +108,7 @@ frame_open_entry(Bytes bytes, Arena *arena, Entry *entry)
 }
 
 static void
-put_entry(ByteBuffer *output, const Entry *entry)
+put_entry(ByteBuffer *output, const OpenedEntry *entry)
 {
 	size_t start;
 
@@ -125,7 +125,7 @@ put_entry(ByteBuffer *output, const Entry *entry)
 
 void
 frame_put_entry(ByteBuffer *output, Pb__Type type, const ProtobufCMessage *body,
-				const Entry *entry)
+				const OpenedEntry *entry)
 {
 	Pb__Command command = PB__COMMAND__INIT;
 	const ProtobufCMessage **field;

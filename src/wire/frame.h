@@ -34,19 +34,21 @@ typedef enum FrameStatus
 extern FrameStatus frame_take(Bytes *input, size_t max_size, Arena *arena,
 							  Frame *frame);
 
-typedef struct Entry
+typedef struct OpenedEntry
 {
 	const Pb__Metadata *metadata; /* NULL if it cannot be read */
 	Bytes payload;
-} Entry;
+} OpenedEntry;
 
 /* Returns what is wrong, or NULL.  Even a faulty entry may have metadata. */
-extern const char *frame_open_entry(Bytes bytes, Arena *arena, Entry *entry);
+extern const char *frame_open_entry(Bytes bytes, Arena *arena,
+									OpenedEntry *entry);
 
 /* Append a frame.  "body" is the message that pulsar.proto has for "type". */
 extern void frame_put(ByteBuffer *output, Pb__Type type,
 					  const ProtobufCMessage *body);
 extern void frame_put_entry(ByteBuffer *output, Pb__Type type,
-							const ProtobufCMessage *body, const Entry *entry);
+							const ProtobufCMessage *body,
+							const OpenedEntry *entry);
 
 #endif /* WIRE_FRAME_H */

@@ -38,7 +38,7 @@ fuzz(Bytes input)
 	int64_t ack_set[] = {0x5555555555555555};
 	Pb__Message delivery = PB__MESSAGE__INIT;
 	Arena arena = {0};
-	Entry entry;
+	OpenedEntry entry;
 	const char *fault = frame_open_entry(input, &arena, &entry);
 	Arrival *arrival = arrival_create((Position){1, 1}, &arena);
 	size_t size = 0;

@@ -78,7 +78,7 @@ fuzz(Bytes input)
 	{
 		uint8_t payload[UINT8_MAX + 1];
 		Pb__Metadata metadata = PB__METADATA__INIT;
-		Entry chunk = {&metadata, {payload}};
+		OpenedEntry chunk = {&metadata, {payload}};
 		uint8_t uuid = reader_u8(&reader);
 		Position position = {1};
 

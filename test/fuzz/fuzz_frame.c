@@ -59,7 +59,7 @@ check_entry(Bytes bytes, Arena *arena)
 {
 	Pb__Send send = PB__SEND__INIT;
 	ByteBuffer output = {0};
-	Entry entry, again;
+	OpenedEntry entry, again;
 	Bytes stream;
 	Frame frame;
 
@@ -140,7 +140,7 @@ void
 make_seeds(void)
 {
 	Pb__Metadata metadata = PB__METADATA__INIT;
-	Entry entry = {&metadata, sample_messages[0].payload};
+	OpenedEntry entry = {&metadata, sample_messages[0].payload};
 	ByteBuffer seed = {0};
 	Arena arena = {0};
 

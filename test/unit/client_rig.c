@@ -297,7 +297,7 @@ await_failure(ReplyKind kind, const char *text)
 }
 
 void
-rig_deliver(Pb__Message *delivery, uint64_t entry_id, const Entry *entry)
+rig_deliver(Pb__Message *delivery, uint64_t entry_id, const OpenedEntry *entry)
 {
 	Pb__Message message = PB__MESSAGE__INIT;
 	Pb__MessageId id = proto_message_id((Position){1, entry_id});

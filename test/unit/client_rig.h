@@ -98,6 +98,6 @@ extern void record_position(void *arg, const Reply *reply, Position position);
 
 /* Have the broker deliver an entry to the latest consumer. */
 extern void rig_deliver(Pb__Message *delivery, uint64_t entry_id,
-						const Entry *entry);
+						const OpenedEntry *entry);
 
 #endif /* UNIT_CLIENT_RIG_H */

@@ -12,12 +12,12 @@ static Assembler assembler;
 static Pb__Metadata metadata;
 
 /* Chunk "index" of the message "abc", or of one with chunks like "slice". */
-static Entry
+static OpenedEntry
 chunk(const char *uuid, int index, const Bytes *slice)
 {
-	Entry entry = {&metadata,
-				   slice ? *slice
-						 : (Bytes){(const uint8_t *) "abc" + index, 1}};
+	OpenedEntry entry = {&metadata,
+						 slice ? *slice
+							   : (Bytes){(const uint8_t *) "abc" + index, 1}};
 
 	pb__metadata__init(&metadata);
 	metadata.chunk_uuid = proto_binary(bytes_from_string(uuid));
@@ -30,7 +30,7 @@ chunk(const char *uuid, int index, const Bytes *slice)
 static Assembly *
 add(const char *uuid, int index, uint64_t entry_id)
 {
-	Entry entry = chunk(uuid, index, NULL);
+	OpenedEntry entry = chunk(uuid, index, NULL);
 
 	return assembler_add(&assembler, (Position){1, entry_id}, &entry);
 }
@@ -77,7 +77,7 @@ copies_stay_with_their_message(void **state)
 	/* Redelivered, then resent from the start, then resent in part. */
 	static const int sequence[][2] = {{0, 0}, {1, 1}, {0, 0}, {1, 1},
 									  {0, 2}, {1, 3}, {1, 4}};
-	Entry last;
+	OpenedEntry last;
 
 	start(3);
 	for (size_t i = 0; i < COUNT_OF(sequence); i++)
@@ -127,7 +127,7 @@ pending_memory_is_bounded(void **state)
 	start(3 * slice.len);
 	for (; evicted == NULL && uuid[0] < 'z'; uuid[0]++)
 	{
-		Entry entry = chunk(uuid, 0, &slice);
+		OpenedEntry entry = chunk(uuid, 0, &slice);
 
 		assert_null(assembler_add(&assembler, (Position){1, uuid[0]}, &entry));
 		evicted = assembler_evict(&assembler);

@@ -304,7 +304,7 @@ exercise_callbacks(void)
 	for (int i = 0; i < 2; i++)
 	{
 		producer_send(rig.producer, &message, NULL, BATCHING_NONE);
-		rig_deliver(NULL, i, &(Entry){&metadata, message.payload});
+		rig_deliver(NULL, i, &(OpenedEntry){&metadata, message.payload});
 		consumer_backlog_start(rig.consumer, record_position, NULL);
 	}
 	if (!run_to_callback(11))

@@ -26,8 +26,9 @@ deliver_chunk(int index, uint64_t entry_id)
 	PROTO_SET(&metadata, n_chunks, 3);
 	PROTO_SET(&metadata, chunked_size, 3);
 	PROTO_SET(&metadata, chunk_index, index);
-	rig_deliver(NULL, entry_id,
-				&(Entry){&metadata, {(const uint8_t *) "abc" + index, 1}});
+	rig_deliver(
+		NULL, entry_id,
+		&(OpenedEntry){&metadata, {(const uint8_t *) "abc" + index, 1}});
 }
 
 static void
@@ -46,13 +47,13 @@ acknowledged_members_cost_no_permits(void **state)
 		batch_put(&batch, &(Message){.payload = LITERAL("m")}, i,
 				  &rig.broker.arena);
 
-	rig_deliver(NULL, 0, &(Entry){&metadata, buffer_bytes(&batch)});
+	rig_deliver(NULL, 0, &(OpenedEntry){&metadata, buffer_bytes(&batch)});
 	assert_true(await_arrival()->is_batch);
 	assert_int_equal(consumer_permits(rig.consumer), -60);
 
 	delivery.n_ack_set = 1;
 	delivery.ack_set = ack_set;
-	rig_deliver(&delivery, 0, &(Entry){&metadata, buffer_bytes(&batch)});
+	rig_deliver(&delivery, 0, &(OpenedEntry){&metadata, buffer_bytes(&batch)});
 	buffer_free(&batch);
 	arrival = await_arrival();
 	assert_int_equal(consumer_permits(rig.consumer), -62);
@@ -79,7 +80,7 @@ static void
 faulty_entries_are_handed_over(void **state)
 {
 	Pb__Metadata metadata = PB__METADATA__INIT;
-	Entry entry = {&metadata, LITERAL("not much")};
+	OpenedEntry entry = {&metadata, LITERAL("not much")};
 	ProtobufCBinaryData key = {0};
 
 	rig_open_consumer();

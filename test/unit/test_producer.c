@@ -24,10 +24,10 @@ flush_and_confirm(void)
 	RUN_UNTIL(producer_unconfirmed_bytes(rig.producer) == 0);
 }
 
-static Entry
+static OpenedEntry
 sent_entry(int index)
 {
-	Entry entry;
+	OpenedEntry entry;
 
 	assert_null(frame_open_entry(
 		fake_broker_frames(&rig.broker, PB__TYPE__SEND)[index].entry,
@@ -57,7 +57,7 @@ lone_message_goes_unbatched_and_unchanged(void **state)
 	{
 		Message message = random_message();
 		Contents contents;
-		Entry entry;
+		OpenedEntry entry;
 
 		message.deliver_at = random_below(2) * 5000;
 		producer_send(rig.producer, &message, NULL, random_below(3));
@@ -132,7 +132,7 @@ more_than_the_socket_holds_arrives_in_order(void **state)
 	flush_and_confirm();
 	for (int i = 0; i < rig.n_receipts; i++)
 	{
-		Entry entry = sent_entry(i);
+		OpenedEntry entry = sent_entry(i);
 
 		assert_int_equal(entry.metadata->sequence_id, n_sent);
 		assert_in_range(entry.payload.len, 1, 128 * 1024);
@@ -155,7 +155,7 @@ large_message_is_chunked(void **state)
 	assert_int_equal(rig.n_receipts, 11);
 	for (int i = 0; i < rig.n_receipts; i++)
 	{
-		Entry chunk = sent_entry(i);
+		OpenedEntry chunk = sent_entry(i);
 
 		assert_int_equal(chunk.metadata->chunk_index, i);
 		assert_true(protobuf_c_message_get_packed_size(&chunk.metadata->base) +

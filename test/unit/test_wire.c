@@ -98,7 +98,7 @@ entry_prefixes_are_optional(void **state)
 #define BARE_ENTRY "\0\0\0\x07\x0A\x01p\x10\x01\x18\x02hi"
 	const Bytes forms[] = {LITERAL(BARE_ENTRY),
 						   LITERAL("\x0E\x02\0\0\0\x02\x10\x05" BARE_ENTRY)};
-	Entry entry;
+	OpenedEntry entry;
 
 	for (size_t i = 0; i < COUNT_OF(forms); i++)
 	{
@@ -156,8 +156,8 @@ unpack(const ByteBuffer *batch, int32_t count, size_t max_size,
 	Pb__Metadata metadata = PB__METADATA__INIT;
 
 	PROTO_SET(&metadata, batch_size, count);
-	return batch_unpack(&(Entry){&metadata, buffer_bytes(batch)}, max_size,
-						&arena, contents);
+	return batch_unpack(&(OpenedEntry){&metadata, buffer_bytes(batch)},
+						max_size, &arena, contents);
 }
 
 static void
@@ -206,8 +206,9 @@ put_random_send(ByteBuffer *output)
 		PROTO_SET(&metadata, compression, codec);
 	frame_put_entry(
 		output, PB__TYPE__SEND, &send.base,
-		&(Entry){&metadata,
-				 buffer_bytes(metadata.has_compression ? &packed : &batch)});
+		&(OpenedEntry){
+			&metadata,
+			buffer_bytes(metadata.has_compression ? &packed : &batch)});
 	buffer_free(&batch);
 	buffer_free(&packed);
 }
@@ -218,7 +219,7 @@ is_readable(const ByteBuffer *input)
 {
 	uint8_t *copy = memcpy(wire_alloc0(input->len), input->data, input->len);
 	Frame frame;
-	Entry entry = {0};
+	OpenedEntry entry = {0};
 	Contents contents;
 	bool readable = take((Bytes){copy, input->len}, &frame) == FRAME_OK;
 
