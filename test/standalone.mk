@@ -2,7 +2,7 @@
 
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 STANDALONE_SOURCES = $(wildcard src/wire/*.c src/client/*.c) $(PROTOCOL).c \
-	$(addprefix src/relay/,machine.c delivery.c staging.c recovery.c marker.c) \
+	$(addprefix src/relay/,machine.c delivery.c staging.c recovery.c unanswered.c marker.c) \
 	$(addprefix src/store/,record.c message_id.c)
 STANDALONE_CFLAGS = -g -O1 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(COPT) -D_GNU_SOURCE $(SANITIZERS) $(PG_CPPFLAGS) -Itest

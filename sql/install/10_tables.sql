@@ -71,7 +71,7 @@ COMMENT ON TABLE pulsar.journal_parts IS 'internal: the earlier sends of large t
 CREATE TABLE pulsar.doubts (
 	id uuid NOT NULL,
 	server uuid NOT NULL,
-	witnessed boolean NOT NULL,	-- its commit may have missed some partition
+	moved boolean NOT NULL,	-- its commit may have missed a topic, so no witness settles it
 	PRIMARY KEY (id, server)
 );
 COMMENT ON TABLE pulsar.doubts IS 'internal: journal rows that may or may not have been delivered';

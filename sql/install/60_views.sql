@@ -45,7 +45,8 @@ SELECT j.id,
 	   j.messages,
 	   j.bytes,
 	   j.committed_at,
-	   CASE WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
+	   CASE WHEN d.moved THEN 'a topic may have left its broker during the commit; see the server log'
+			WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
 			ELSE h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '') END AS error,
 	   CASE WHEN d.id IS NULL THEN nullif(h.culprit, j.id) END AS blocked_by
 FROM pulsar.journal j

@@ -18,7 +18,9 @@
  * 3. After a commit, read the first message back.  If the reader skips it, it
  *    has been aborted.  If nothing comes, an open transaction is in the way,
  *    which may be ours unless step 2 succeeded.  Either way the delivery is in
- *    doubt.
+ *    doubt, unless
+ *
+ * 4. the topic no longer keeps that message.  Then its readers are past it.
  *
  *-------------------------------------------------------------------------
  */
@@ -47,7 +49,9 @@ typedef enum CheckStep
 	CHECK_OWNER,
 	CHECK_MARKING,
 	CHECK_READING,
+	CHECK_RETENTION,
 	CHECK_PASSED,
+	CHECK_INCONCLUSIVE,
 	CHECK_FAILED
 } CheckStep;
 
@@ -55,7 +59,7 @@ typedef enum CheckStep
 typedef struct Check
 {
 	char *partition;
-	bool is_required;
+	bool needs_proof;
 	bool has_first;
 	Position first;
 
@@ -94,20 +98,14 @@ confirmation_create(Client *client, TxnId txn, bool committed,
 }
 
 static void
-close_reader(Check *check)
+stop_waiting(Client *client, Check *check)
 {
+	if (check->is_waiting)
+		client_cancel(client, check);
 	if (check->reader != NULL)
 		consumer_close(check->reader);
 	check->reader = NULL;
 	check->reading_until = 0;
-}
-
-static void
-stop_waiting(Confirmation *confirmation, Check *check)
-{
-	if (check->is_waiting)
-		client_cancel(confirmation->client, check);
-	close_reader(check);
 }
 
 void
@@ -116,7 +114,7 @@ confirmation_destroy(Confirmation *confirmation)
 	ListCell *cell;
 
 	foreach(cell, confirmation->checks)
-		stop_waiting(confirmation, lfirst(cell));
+		stop_waiting(confirmation->client, lfirst(cell));
 	MemoryContextDelete(confirmation->memory);
 }
 
@@ -136,12 +134,15 @@ on_owner_checked(void *arg, const Reply *reply)
 
 void
 confirmation_add(Confirmation *confirmation, const char *partition,
-				 Producer *producer)
+				 Producer *producer, const Position *first, bool needs_proof)
 {
 	MemoryContext caller = MemoryContextSwitchTo(confirmation->memory);
 	Check *check = palloc(sizeof(Check));
 
 	*check = (Check){.partition = pstrdup(partition),
+					 .needs_proof = needs_proof,
+					 .has_first = first != NULL,
+					 .first = first ? *first : (Position){0, 0},
 					 .step = producer ? CHECK_OWNER : CHECK_MARKING,
 					 .is_waiting = producer != NULL};
 	confirmation->checks = lappend(confirmation->checks, check);
@@ -151,24 +152,10 @@ confirmation_add(Confirmation *confirmation, const char *partition,
 		producer_check_owner(producer, on_owner_checked, check);
 }
 
-void
-confirmation_require(Confirmation *confirmation, const char *partition,
-					 Producer *producer, const Position *first)
-{
-	Check *check;
-
-	confirmation_add(confirmation, partition, producer);
-	check = llast(confirmation->checks);
-	check->is_required = true;
-	check->has_first = first != NULL;
-	if (first != NULL)
-		check->first = *first;
-}
-
 static void
-give_up_reading(Check *check)
+give_up(Check *check)
 {
-	go_to(check, check->is_marked ? CHECK_PASSED : CHECK_FAILED);
+	go_to(check, check->is_marked ? CHECK_PASSED : CHECK_INCONCLUSIVE);
 }
 
 static void
@@ -188,7 +175,22 @@ on_marked(void *arg, const Reply *reply)
 	else if (check->has_first)
 		go_to(check, CHECK_READING);
 	else
-		give_up_reading(check);
+		give_up(check);
+}
+
+static void
+on_oldest_found(void *arg, const Reply *reply, Position oldest)
+{
+	Check *check = arg;
+
+	if (check->step != CHECK_RETENTION || !check->is_waiting)
+		return;
+	if (reply->kind != REPLY_OK)
+		go_to(check, CHECK_RETENTION);
+	else if (position_compare(oldest, check->first) > 0)
+		go_to(check, CHECK_PASSED);
+	else
+		go_to(check, CHECK_FAILED);
 }
 
 static void
@@ -196,6 +198,11 @@ on_reader_open(void *arg)
 {
 	Check *check = arg;
 
+	if (check->step == CHECK_RETENTION)
+	{
+		consumer_backlog_start(check->reader, on_oldest_found, check);
+		return;
+	}
 	check->reading_until = time_after_ms(
 		check->is_marked ? MARKED_READING_MS : pulsar_broker_timeout_ms);
 	consumer_grant(check->reader, 1);
@@ -211,7 +218,7 @@ on_arrival(void *arg, Arrival *arrival)
 	if (check->step == CHECK_READING)
 		go_to(check, position_compare(position, check->first) == 0
 						 ? CHECK_PASSED
-						 : CHECK_FAILED);
+						 : CHECK_RETENTION);
 	arrival_free(arrival);
 }
 
@@ -220,12 +227,12 @@ on_reader_failure(void *arg, const Reply *reply)
 {
 	Check *check = arg;
 
-	if (check->step != CHECK_READING)
+	if (!check->is_waiting)
 		return;
 	if (reply_is_lasting_refusal(reply))
-		give_up_reading(check);
+		give_up(check);
 	else
-		go_to(check, CHECK_READING);
+		go_to(check, check->step);
 }
 
 static void
@@ -234,20 +241,22 @@ open_reader(Client *client, Check *check)
 	pg_uuid_t unique;
 	char name[UUID_TEXT_SIZE];
 
-	close_reader(check);
+	stop_waiting(client, check);
 	uuid_generate_ordered(&unique);
 	check->reader = consumer_open(
-		client, &(ConsumerOptions){
-					.partition = check->partition,
-					.subscription = uuid_format(&unique, name),
-					.name = "pg_pulsar",
-					.start = &check->first,
-					.max_size = KB_TO_BYTES(pulsar_max_message_size_kb),
-					.on_open = on_reader_open,
-					.on_arrival = on_arrival,
-					.on_failure = on_reader_failure,
-					.arg = check,
-				});
+		client,
+		&(ConsumerOptions){
+			.partition = check->partition,
+			.subscription = uuid_format(&unique, name),
+			.name = "pg_pulsar",
+			.from_earliest = check->step == CHECK_RETENTION,
+			.start = check->step == CHECK_READING ? &check->first : NULL,
+			.max_size = KB_TO_BYTES(pulsar_max_message_size_kb),
+			.on_open = on_reader_open,
+			.on_arrival = on_arrival,
+			.on_failure = on_reader_failure,
+			.arg = check,
+		});
 }
 
 /* Returns true once it is over. */
@@ -257,13 +266,22 @@ advance_check(Confirmation *confirmation, Check *check)
 	if (check->step >= CHECK_PASSED)
 		return true;
 
-	if (turn_is_due(confirmation->deadline) ||
-		(check->is_waiting && check->reading_until != 0 &&
-		 turn_is_due(check->reading_until)))
+	if (turn_is_due(confirmation->deadline))
 	{
-		stop_waiting(confirmation, check);
-		give_up_reading(check);
+		stop_waiting(confirmation->client, check);
+		give_up(check);
 		return true;
+	}
+	if (check->is_waiting && check->reading_until != 0 &&
+		turn_is_due(check->reading_until))
+	{
+		/* Nothing comes.  A terminated topic may be past helping. */
+		if (check->is_marked || check->n_storage_errors >= MAX_STORAGE_ERRORS)
+		{
+			give_up(check);
+			return true;
+		}
+		go_to(check, CHECK_RETENTION);
 	}
 
 	if (check->is_waiting || !turn_is_due(check->retry_at))
@@ -287,7 +305,7 @@ report_failure(const Confirmation *confirmation, const Check *check)
 				"," UINT64_FORMAT ") has committed on \"%s\"",
 				confirmation->txn.coordinator, confirmation->txn.serial,
 				cstring_from_utf8_string(check->partition)),
-		 errdetail("The topic left its broker during the commit."),
+		 errdetail("The topic may have left its broker during the commit."),
 		 check->is_marked
 			 ? 0
 			 : errhint(
@@ -304,8 +322,9 @@ confirmation_advance(Confirmation *confirmation)
 
 		if (!advance_check(confirmation, check))
 			continue;
-		close_reader(check);
-		if (check->step == CHECK_FAILED && check->is_required)
+		stop_waiting(confirmation->client, check);
+		if (check->step == CHECK_FAILED ||
+			(check->step == CHECK_INCONCLUSIVE && check->needs_proof))
 		{
 			report_failure(confirmation, check);
 			confirmation->has_failed = true;

@@ -17,17 +17,14 @@ extern Confirmation *confirmation_create(Client *client, TxnId txn,
 										 bool committed, uint64 patience_ms);
 extern void confirmation_destroy(Confirmation *confirmation);
 
-/* "producer" is the one that sent there, or NULL if that is gone. */
-extern void confirmation_add(Confirmation *confirmation, const char *partition,
-							 Producer *producer);
-
 /*
- * The same, but a doubt is a failure.  "first" is where the first message was
- * stored, or NULL if that is not known.
+ * "producer" is the one that sent there, or NULL if that is gone.  "first" is
+ * where the first message was stored, or NULL if that is not known.  Without
+ * "needs_proof", a partition passes unless something is found amiss.
  */
-extern void confirmation_require(Confirmation *confirmation,
-								 const char *partition, Producer *producer,
-								 const Position *first);
+extern void confirmation_add(Confirmation *confirmation, const char *partition,
+							 Producer *producer, const Position *first,
+							 bool needs_proof);
 
 /* Call once a turn, until it returns true. */
 extern bool confirmation_advance(Confirmation *confirmation);

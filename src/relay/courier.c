@@ -143,7 +143,7 @@ disconnect(Courier *courier)
 	courier->timer = DT_NOEND;
 
 	/* Only recovery can tell what became of a commit that was sent. */
-	carried.outcome_unknown |= courier->machine.commit_was_sent;
+	carried.outcome_unknown |= courier->machine.unanswered.stamp != 0;
 	server_slot_set_carried(courier->slot,
 							carried.outcome_unknown ? carried : (Carried){0});
 }
@@ -155,7 +155,7 @@ courier_destroy(Courier *courier)
 	stages_free(&courier->stages);
 	picker_destroy(courier->picker);
 	machine_free(&courier->machine);
-	buffer_free(&courier->dispatch.beginning.unused);
+	dispatch_free(&courier->dispatch);
 	pfree(courier);
 }
 
@@ -168,6 +168,12 @@ courier_hear(Courier *courier, uint32 news)
 		courier->linger.is_awaited = true;
 	if (news & NEWS_JOURNAL)
 		picker_wake(courier->picker);
+}
+
+bool
+courier_holds_are_current(const Courier *courier)
+{
+	return picker_holds_are_current(courier->picker);
 }
 
 void
@@ -415,7 +421,8 @@ handle(Courier *courier, const Event *event)
 		courier->is_in_charge = false;
 	if (event->kind == EVENT_REFUSED && machine->is_staging)
 		stages_note_dropped(&courier->stages);
-	else if (event->kind == EVENT_REFUSED || event->kind == EVENT_UNCONFIRMED)
+	else if (event->kind == EVENT_REFUSED ||
+			 (event->kind == EVENT_UNCONFIRMED && !was_recovering))
 	{
 		acks_land(*courier->subscriptions, false);
 		drop_load(courier);
@@ -432,7 +439,7 @@ handle(Courier *courier, const Event *event)
 	courier->n_failures++;
 	courier->redos += was_delivering;
 	courier->busy_claims = 0;
-	if (event->kind == EVENT_FAILED)
+	if (event->kind == EVENT_FAILED || event->kind == EVENT_ALREADY_ENDED)
 		courier->last_error = courier->dispatch.mailbox.failure;
 	else
 	{

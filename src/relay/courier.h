@@ -30,6 +30,7 @@ extern bool courier_stage(Courier *courier, int session, const Request *request,
 						  Bytes draft, Failure *failure);
 
 extern int64 courier_count_failures(const Courier *courier);
+extern bool courier_holds_are_current(const Courier *courier);
 extern bool courier_is_stopped(const Courier *courier);
 
 /* Whether this database is known to be the one that speaks for the server. */

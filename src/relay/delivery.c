@@ -169,7 +169,7 @@ committed(Machine *machine, bool is_confirmed)
 		(Bookmark){machine->witness_position, machine->stamp};
 	machine->bookmark =
 		machine->stages ? machine->stages->bookmark : machine->last_witness;
-	machine->commit_was_sent = false;
+	machine->unanswered = (Unanswered){0};
 	machine->failures = machine->overruns = 0;
 
 	if (!is_confirmed)
@@ -188,9 +188,11 @@ commit(Machine *machine)
 	Action *action = act_on_transaction(machine, ACTION_COMMIT);
 
 	machine->phase = PHASE_COMMITTING;
-	machine->commit_was_sent |= machine->has_load;
 	if (machine->has_load)
+	{
 		action->marker.items = buffer_bytes(&machine->partitions);
+		unanswered_begin(machine);
+	}
 
 	/* Nothing more is sent, and the driver has deadlines of its own. */
 	machine_set_timer(machine, UINT32_MAX);
@@ -259,6 +261,8 @@ delivery_handle(Machine *machine, const Event *event)
 	{
 		if (event->kind == EVENT_TIMER && machine->overruns < MAX_OVERRUNS)
 			machine->overruns++;
+		if (event->kind == EVENT_ALREADY_ENDED)
+			unanswered_note_abort(machine, machine->stamp);
 		machine_fail(machine);
 	}
 }

@@ -315,3 +315,10 @@ dispatch_disconnect(Dispatch *dispatch)
 	dispatch->client = NULL;
 	dispatch->is_polling = false;
 }
+
+void
+dispatch_free(Dispatch *dispatch)
+{
+	buffer_free(&dispatch->beginning.unused);
+	buffer_free(&dispatch->ending.firsts);
+}

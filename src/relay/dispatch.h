@@ -49,4 +49,7 @@ extern bool dispatch_poll(Dispatch *dispatch);
 
 extern void dispatch_disconnect(Dispatch *dispatch);
 
+/* Once disconnected: let go of what outlasts a connection. */
+extern void dispatch_free(Dispatch *dispatch);
+
 #endif /* RELAY_DISPATCH_H */

@@ -20,6 +20,12 @@
 /* In broker timeouts: time for a dead broker's topics to be reassigned. */
 #define COMMIT_PATIENCE 12
 
+typedef struct FirstMessage
+{
+	bool is_known;
+	Position position;
+} FirstMessage;
+
 static bool
 has_ended(const Reply *reply)
 {
@@ -43,12 +49,17 @@ on_answered(void *arg, const Reply *reply)
 		ending->unfinished = ending->txn;
 	}
 
-	mailbox_admit_failure(mailbox);
-	if (ending->kind == ACTION_ABORT && has_ended(reply))
+	/* Ahead of the failure, after which the machine hears nothing. */
+	if (ending->kind == ACTION_COMMIT && has_ended(reply))
 		mailbox_post(mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
-	else if (ending->kind == ACTION_ABORT &&
-			 (reply->kind == REPLY_TIMED_OUT ||
-			  reply_is_refusal(reply, SERVER_UNKNOWN_ERROR)))
+	mailbox_admit_failure(mailbox);
+
+	if (ending->kind == ACTION_COMMIT)
+		(void) coordinator_agreed(mailbox, reply);
+	else if (has_ended(reply))
+		mailbox_post(mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
+	else if (reply->kind == REPLY_TIMED_OUT ||
+			 reply_is_refusal(reply, SERVER_UNKNOWN_ERROR))
 		mailbox_post(mailbox, (Event){.kind = EVENT_NO_ANSWER});
 	else
 		(void) coordinator_agreed(mailbox, reply);
@@ -65,19 +76,35 @@ on_checked(void *arg, const Reply *reply)
 		mailbox_post_done(mailbox, ACTION_CHECK_OPEN);
 }
 
+/* The outlets know, but a mishap would take them away. */
 static void
-confirm_partition(Ending *ending, const char *partition)
+note_first_messages(Ending *ending)
 {
-	Outlet *outlet = outlets_find(ending->outlets, partition);
-	Producer *producer = outlet ? outlet->producer : NULL;
-	bool knows_first = outlet != NULL && outlet->has_first &&
-					   txn_id_equal(outlet->txn, ending->txn);
+	ListCell *cell;
 
-	if (ending->kind == ACTION_COMMIT)
-		confirmation_require(ending->confirmation, partition, producer,
-							 knows_first ? &outlet->first : NULL);
-	else
-		confirmation_add(ending->confirmation, partition, producer);
+	ending->firsts.len = 0;
+	foreach(cell, split_partitions(buffer_bytes(&ending->partitions)))
+	{
+		Outlet *outlet = outlets_find(ending->outlets, lfirst(cell));
+		FirstMessage first = {0};
+
+		if (outlet != NULL && outlet->has_first &&
+			txn_id_equal(outlet->txn, ending->txn))
+			first = (FirstMessage){true, outlet->first};
+		buffer_put(&ending->firsts, &first, sizeof(first));
+	}
+}
+
+static const Position *
+first_message(const Ending *ending, size_t partition)
+{
+	const FirstMessage *firsts = (const FirstMessage *) ending->firsts.data;
+
+	if (!ending->has_load ||
+		partition >= ending->firsts.len / sizeof(FirstMessage) ||
+		!firsts[partition].is_known)
+		return NULL;
+	return &firsts[partition].position;
 }
 
 static void
@@ -88,9 +115,16 @@ begin_confirmation(Ending *ending, uint64 patience_ms)
 	ending->confirmation = confirmation_create(
 		ending->client, ending->txn, ending->kind != ACTION_ABORT, patience_ms);
 	confirmation_add(ending->confirmation, ending->witness->partition,
-					 ending->witness->producer);
+					 ending->witness->producer, NULL, false);
 	foreach(cell, split_partitions(buffer_bytes(&ending->partitions)))
-		confirm_partition(ending, lfirst(cell));
+	{
+		Outlet *outlet = outlets_find(ending->outlets, lfirst(cell));
+
+		confirmation_add(ending->confirmation, lfirst(cell),
+						 outlet ? outlet->producer : NULL,
+						 first_message(ending, foreach_current_index(cell)),
+						 ending->kind == ACTION_COMMIT);
+	}
 }
 
 void
@@ -103,6 +137,9 @@ ending_perform(Ending *ending, const Action *action)
 	buffer_put(&ending->partitions, marker->items.data, marker->items.len);
 	ending->kind = action->kind;
 	ending->txn = marker->txn;
+	ending->has_load = action->has_load;
+	if (action->kind == ACTION_COMMIT && action->has_load)
+		note_first_messages(ending);
 
 	if (action->kind == ACTION_CHECK_OPEN)
 	{

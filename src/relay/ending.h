@@ -23,9 +23,13 @@ typedef struct Ending
 	/* The action under way. */
 	ActionKind kind;
 	TxnId txn;
+	bool has_load;
 	ByteBuffer partitions;
 	bool must_confirm; /* the coordinator has just agreed */
 	Confirmation *confirmation;
+
+	/* For each partition of the last load committed: its first message. */
+	ByteBuffer firsts;
 
 	/* A transaction whose end the coordinator has left unanswered. */
 	bool has_unfinished;

@@ -35,8 +35,8 @@ typedef enum ActionKind
 	ACTION_WRITE_INTENT,  /* plainly */
 	ACTION_WRITE_WITNESS, /* in the transaction */
 	ACTION_SEND_LOAD,	  /* done once every send has its receipt */
-	ACTION_COMMIT,	/* and confirm it on the partitions; EVENT_UNCONFIRMED */
-	ACTION_CONFIRM, /* an intent's commit, as far as that is possible */
+	ACTION_COMMIT,	/* and confirm it; EVENT_ALREADY_ENDED, EVENT_UNCONFIRMED */
+	ACTION_CONFIRM, /* an intent's commit; if it is ours, EVENT_UNCONFIRMED */
 	ACTION_REOPEN_PRODUCERS, /* an intent's, and close them; EVENT_BUSY */
 	ACTION_ABORT,			 /* EVENT_ALREADY_ENDED, EVENT_NO_ANSWER */
 	ACTION_CHECK_OPEN,		 /* EVENT_ALREADY_ENDED, also if it is ending */
@@ -61,7 +61,7 @@ typedef struct Action
 	ActionKind kind;
 	Marker marker; /* to write; or the transaction and partitions meant */
 	bool fence;	   /* ACTION_CONNECT, ACTION_CLAIM_WITNESS */
-	bool has_load; /* ACTION_REGISTER, ACTION_SETTLE */
+	bool has_load; /* it concerns the load in hand, or the last one */
 	bool is_gap;   /* ACTION_DOUBT: in the history; or else a partial commit */
 	Bytes ids;
 	Bookmark bookmark;
@@ -152,6 +152,17 @@ typedef struct Stage
 	ByteBuffer partitions;
 } Stage;
 
+/* The commit of a load, from when it is sent until its outcome is known. */
+typedef struct Unanswered
+{
+	uint64_t stamp;	   /* 0 if there is none */
+	uint64_t deadline; /* it cannot expire before that */
+	int n_aborts;	   /* ours, or one that made the commit fail */
+	bool ended_by_itself;
+	bool is_witnessed;
+	bool is_unconfirmed;
+} Unanswered;
+
 #define MAX_PENDING_ACTIONS 8
 
 typedef struct Machine
@@ -187,8 +198,8 @@ typedef struct Machine
 	Position witness_position;
 
 	/* What a gap in the history would leave in doubt. */
-	bool has_recovered;	  /* if not: whatever an earlier relay left */
-	bool commit_was_sent; /* for "ids" */
+	bool has_recovered;	   /* if not: whatever an earlier relay left */
+	Unanswered unanswered; /* of "ids" */
 
 	/* The recovery under way. */
 	bool recovering;

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * machine_internal.h
- *	  What machine.c, delivery.c, staging.c and recovery.c share.
+ *	  What the modules of the state machine share.
  *
  *-------------------------------------------------------------------------
  */
@@ -46,5 +46,12 @@ extern void recovery_handle(Machine *machine, const Event *event);
 extern void recovery_read_marker(Machine *machine, const Event *event);
 extern void recovery_sentinel_committed(Machine *machine);
 extern void recovery_forget(Machine *machine);
+
+/* unanswered.c */
+extern void unanswered_begin(Machine *machine);
+extern bool unanswered_has_stamp(const Machine *machine, uint64_t stamp);
+extern void unanswered_note_abort(Machine *machine, uint64_t stamp);
+extern void unanswered_hear(Machine *machine, const Event *event);
+extern void unanswered_conclude(Machine *machine);
 
 #endif /* RELAY_MACHINE_INTERNAL_H */

@@ -41,7 +41,8 @@ typedef struct Obstacle
 	JournalRow row; /* header and topics */
 	Failure failure;
 	bool unbatched;
-	bool is_public; /* a passing fault is not called "blocked" at once */
+	bool is_public;	  /* a passing fault is not called "blocked" at once */
+	bool is_on_trial; /* someone has asked for a retry, which is yet to come */
 	TimestampTz since;
 	TimestampTz retry_at;
 	int retry_delay_ms;
@@ -178,9 +179,34 @@ picker_start_over(Picker *picker, bool retry_now)
 	ListCell *cell;
 
 	foreach(cell, picker->obstacles)
+	{
+		Obstacle *obstacle = lfirst(cell);
+
+		obstacle->is_on_trial |= retry_now;
 		if (retry_now)
-			((Obstacle *) lfirst(cell))->retry_at = 0;
+			obstacle->retry_at = 0;
+	}
 	rederive_holds(picker);
+}
+
+bool
+picker_holds_are_current(const Picker *picker)
+{
+	ListCell *cell;
+
+	foreach(cell, picker->obstacles)
+		if (((Obstacle *) lfirst(cell))->is_on_trial)
+			return false;
+	return !picker->holds_changed;
+}
+
+static void
+put_off_retry(Obstacle *obstacle)
+{
+	obstacle->retry_at =
+		turn_back_off(&obstacle->retry_delay_ms, LONGEST_RETRY_MS);
+	waiters_need_answers |= obstacle->is_on_trial;
+	obstacle->is_on_trial = false;
 }
 
 static Obstacle *
@@ -227,8 +253,7 @@ obstruct(Picker *picker, const JournalRow *row, const Failure *failure)
 	obstacle->is_public |=
 		!failure->transient ||
 		turn_time > obstacle->since + MS_TO_USECS(pulsar_broker_timeout_ms);
-	obstacle->retry_at =
-		turn_back_off(&obstacle->retry_delay_ms, LONGEST_RETRY_MS);
+	put_off_retry(obstacle);
 	picker->holds_changed |=
 		obstacle->is_public && (!was_public || strcmp(obstacle->failure.message,
 													  failure->message) != 0);
@@ -379,8 +404,7 @@ obstacle_to_retry(Picker *picker, int64 first_free)
 			hold_on(picker, &obstacle->row, obstacle->row.order_number - 1) ==
 				NULL)
 			return obstacle;
-		obstacle->retry_at =
-			turn_back_off(&obstacle->retry_delay_ms, LONGEST_RETRY_MS);
+		put_off_retry(obstacle);
 	}
 	return NULL;
 }

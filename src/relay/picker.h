@@ -24,6 +24,9 @@ extern void picker_wake(Picker *picker);
 /* Rows have been settled, doubted or cleared behind the picker's back. */
 extern void picker_start_over(Picker *picker, bool retry_now);
 
+/* Whether the table of holds reflects every retry and discard heard of. */
+extern bool picker_holds_are_current(const Picker *picker);
+
 /* Whether picker_next_load() has anything to do. */
 extern bool picker_has_work(Picker *picker);
 

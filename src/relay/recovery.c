@@ -26,7 +26,7 @@
  *    sentinel, which must come after that.
  *
  * 7. The last delivery that committed may not have been confirmed on its
- *    partitions.  Do that now; see confirmation.c.
+ *    partitions.  Do that now; see confirmation.c and unanswered.c.
  *
  * 8. Store the sentinel as the bookmark.  No transaction that an intent before
  *    it names can still commit.
@@ -126,22 +126,15 @@ static void
 finish(Machine *machine)
 {
 	machine_act(machine, ACTION_STOP_READING);
-	if (machine->found_gap &&
-		(!machine->has_recovered || machine->commit_was_sent))
-	{
-		Action *doubt = machine_act(machine, ACTION_DOUBT);
-
-		doubt->is_gap = true;
-		if (machine->has_recovered)
-			doubt->ids = buffer_bytes(&machine->ids);
-	}
+	if (machine->found_gap && !machine->has_recovered)
+		machine_act(machine, ACTION_DOUBT)->is_gap = true;
+	unanswered_conclude(machine);
 
 	machine->bookmark = machine->last_witness =
 		(Bookmark){machine->witness_position, machine->stamp};
 	machine_act(machine, ACTION_SETTLE)->bookmark = machine->bookmark;
 
 	machine->has_recovered = true;
-	machine->commit_was_sent = false;
 	machine->fence = false;
 
 	/*
@@ -162,10 +155,15 @@ act_on_orphan(Machine *machine, const Orphan *orphan, Phase phase)
 		[PHASE_CHECKING] = ACTION_CHECK_OPEN,
 		[PHASE_CONFIRMING] = ACTION_CONFIRM,
 	};
+	Action *action = machine_act(machine, actions[phase]);
 
+	action->marker = orphan->intent;
+	action->has_load = phase == PHASE_CONFIRMING &&
+					   unanswered_has_stamp(machine, orphan->intent.stamp);
+	if (phase == PHASE_ABORTING)
+		unanswered_note_abort(machine, orphan->intent.stamp);
 	machine->phase = phase;
 	machine->orphan_in_hand = orphan->intent.stamp;
-	machine_act(machine, actions[phase])->marker = orphan->intent;
 }
 
 /* With the sentinel committed and no step under way, decide what is next. */
@@ -294,6 +292,11 @@ read_witness(Machine *machine, const Marker *witness)
 	/* The bookmark's own ids are settled, or else were left in doubt. */
 	if (witness->items.len == 0 || witness->stamp == machine->bookmark.stamp)
 		return;
+	if (unanswered_has_stamp(machine, witness->stamp))
+	{
+		machine->unanswered.is_witnessed = true;
+		return;
+	}
 	buffer_assign(&machine->witnessed, witness->items);
 	machine_act(machine, ACTION_SETTLE)->ids =
 		buffer_bytes(&machine->witnessed);
@@ -396,6 +399,7 @@ recovery_handle(Machine *machine, const Event *event)
 {
 	Orphan **link = find_orphan(machine, machine->orphan_in_hand);
 
+	unanswered_hear(machine, event);
 	if (machine->phase == PHASE_CONNECTING)
 	{
 		read_from(machine, machine->bookmark);

@@ -189,6 +189,23 @@ take_news(void)
 	return pg_atomic_exchange_u32(&my_relay_slot->news, 0);
 }
 
+/* Whether no retry or discard is about to be acted on. */
+static bool
+holds_are_current(void)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+	{
+		Link *link = lfirst(cell);
+
+		if (link->courier != NULL && link->report.state == SERVER_IS_RUNNING &&
+			!courier_holds_are_current(link->courier))
+			return false;
+	}
+	return (pg_atomic_read_u32(&my_relay_slot->news) & NEWS_VERDICT) == 0;
+}
+
 static bool
 decide_wait(const pg_uuid_t *id, Failure *answer)
 {
@@ -197,7 +214,7 @@ decide_wait(const pg_uuid_t *id, Failure *answer)
 		waiters_need_answers = true;
 		return false;
 	}
-	return tables_exist() && outcome_ends_wait(id, answer);
+	return tables_exist() && outcome_ends_wait(id, holds_are_current(), answer);
 }
 
 static void

@@ -32,7 +32,7 @@ enum
 {
 	DOUBTS_ID,
 	DOUBTS_SERVER,
-	DOUBTS_WITNESSED
+	DOUBTS_MOVED
 };
 
 static Datum
@@ -137,7 +137,7 @@ doubt_outlasts_witness(const JournalRow *row)
 	bool outlasts;
 
 	scan_doubts(&scan, AccessShareLock, row);
-	outlasts = scan_next(&scan) && DatumGetBool(scan.values[DOUBTS_WITNESSED]);
+	outlasts = scan_next(&scan) && DatumGetBool(scan.values[DOUBTS_MOVED]);
 	scan_end(&scan);
 	return outlasts;
 }
@@ -149,10 +149,10 @@ doubts_exist(void)
 }
 
 void
-doubt_add(const JournalRow *row, bool is_witnessed)
+doubt_add(const JournalRow *row, bool topic_moved)
 {
 	Datum values[] = {UUIDPGetDatum(&row->id), UUIDPGetDatum(&row->server),
-					  BoolGetDatum(is_witnessed)};
+					  BoolGetDatum(topic_moved)};
 
 	if (!doubt_exists(row))
 		table_add_row(TABLE_DOUBTS, values, NULL);

@@ -29,7 +29,7 @@ extern bool holds_explain(const JournalRow *row, Failure *failure);
 extern bool doubts_exist(void);
 extern bool doubt_exists(const JournalRow *row);
 extern bool doubt_outlasts_witness(const JournalRow *row);
-extern void doubt_add(const JournalRow *row, bool is_witnessed);
+extern void doubt_add(const JournalRow *row, bool topic_moved);
 extern void doubt_remove(const JournalRow *row);
 extern void doubt_describe(const JournalRow *row, Failure *failure);
 

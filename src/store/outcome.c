@@ -97,7 +97,11 @@ outcome_of(const pg_uuid_t *id, Failure *obstacle)
 }
 
 bool
-outcome_ends_wait(const pg_uuid_t *id, Failure *answer)
+outcome_ends_wait(const pg_uuid_t *id, bool trusts_holds, Failure *answer)
 {
-	return outcome_of(id, answer) == OUTCOME_DELIVERED || answer->sqlstate != 0;
+	Outcome outcome = outcome_of(id, answer);
+
+	if (outcome == OUTCOME_BLOCKED)
+		return trusts_holds;
+	return outcome == OUTCOME_DELIVERED || answer->sqlstate != 0;
 }

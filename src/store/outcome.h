@@ -28,7 +28,11 @@ extern const char *outcome_name(Outcome outcome);
 /* "obstacle" gets a SQLSTATE if waiting would not lead to delivery. */
 extern Outcome outcome_of(const pg_uuid_t *id, Failure *obstacle);
 
-/* Whether a wait for it is over; if so, "answer" is its error, or none. */
-extern bool outcome_ends_wait(const pg_uuid_t *id, Failure *answer);
+/*
+ * Whether a wait for it is over; if so, "answer" is its error, or none.  The
+ * holds lag behind a retry or a discard, and only the relay knows by how much.
+ */
+extern bool outcome_ends_wait(const pg_uuid_t *id, bool trusts_holds,
+							  Failure *answer);
 
 #endif /* STORE_OUTCOME_H */

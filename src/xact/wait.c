@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "ipc/channel.h"
+#include "ipc/relays.h"
 #include "ipc/waiter.h"
 #include "store/outcome.h"
 #include "xact/wait.h"
@@ -59,7 +60,7 @@ await_delivery(const pg_uuid_t *id, int64 timeout_us, int elevel)
 {
 	Failure answer;
 
-	if (!outcome_ends_wait(id, &answer))
+	if (!outcome_ends_wait(id, !relay_is_running(), &answer))
 	{
 		waiter_begin(id);
 		PG_ENSURE_ERROR_CLEANUP(end_waiting, 0);

@@ -154,6 +154,29 @@ def test_order_holds_across_a_restart_of_the_relay(db, sql, missing, new_topic):
     assert texts(shared.delivered(db)) == ["culprit", "follower"]
 
 
+@pytest.mark.parametrize("verdict", ["retry", "discard"])
+def test_a_wait_right_after_a_verdict_does_not_raise_the_old_error(sql, missing, verdict):
+    culprit = sql.send(missing.topic.name, "culprit")
+    follower = sql.send(missing.topic.name, "follower")
+    sql.wait_for_status(follower, "blocked")
+    missing.lift()
+    sql.execute(f"""
+        DO $$ BEGIN
+            PERFORM pulsar.{verdict}('{culprit}');
+            COMMIT;
+            PERFORM pulsar.txn_wait('{follower}');
+        END $$""")
+    assert missing.topic.texts()[-1] == "follower"
+
+
+def test_a_wait_after_a_retry_that_fails_raises_the_error_again(sql, missing):
+    culprit = sql.send(missing.topic.name, "culprit")
+    sql.wait_for_status(culprit, "blocked")
+    sql.call("retry", culprit)
+    with expect.raises(missing.sqlstate):
+        sql.call("txn_wait", culprit)
+
+
 def test_retry_does_not_let_a_follower_overtake(db, sql, missing, new_topic):
     shared, free = new_topic(), new_topic()
     with sql.transaction():

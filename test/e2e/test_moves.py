@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from linked import ABORT, COMMIT, frames
+from linked import ABORT, COMMIT, answers, commit_of_data, frames
 from rig.frames import Kind
 from rig.judge import Judge
 from rig.link import Link
@@ -73,6 +73,19 @@ class Move:
         self._release_during(commit, unload)
         return sent
 
+    def commit_unanswered_during(self, unload):
+        """As when the broker shuts down, which also takes the coordinator's answer."""
+        commit = self._delay_next(COMMIT)
+        self.link.cut(answers(lambda request: request is commit.victim))
+        sent = self.send()
+        self._release_during(commit, unload)
+        self.await_outcome(sent)
+        return sent
+
+    def await_outcome(self, sent):
+        wait_until(lambda: self.sql.call("txn_status", sent) != "pending", "the outcome")
+        return self.sql.call("txn_status", sent)
+
     def commit_first_of_two_stages_during(self, unload):
         for row in self.sql.rows("SELECT id FROM pulsar.backlog"):  # Doubted in an earlier attempt.
             self.sql.call("discard", row.id)
@@ -85,7 +98,7 @@ class Move:
                 second.send(self.topic.name, "never committed")
                 second.call("txn_prepare_commit")
             self._release_during(commit, unload)
-        wait_until(lambda: self.sql.call("txn_status", sent) != "pending", "the outcome")
+        self.await_outcome(sent)
         return sent
 
     def roll_back_during(self, unload):
@@ -179,6 +192,50 @@ def test_a_witness_that_is_passed_over_repeats_nothing(new_move, role):
     move.db.restart_relay()
     move.send()
     move.assert_each_arrives_once()
+
+
+def test_a_superuser_completes_a_commit_whose_answer_is_lost(new_move):
+    move = new_move(ADMIN)
+    move.until_passed_over(move.commit_unanswered_during)
+    move.assert_each_arrives_once()
+
+
+def test_any_other_login_doubts_it(new_move):
+    move = new_move(APP)
+    sent = move.until_passed_over(move.commit_unanswered_during)
+    assert move.await_outcome(sent) == "in_doubt"
+    move.sql.call("retry", sent)
+    move.assert_each_arrives_once()
+
+
+@pytest.mark.parametrize("role", [ADMIN, APP])
+def test_a_commit_without_answer_or_witness_is_not_repeated(new_move, role):
+    move = new_move(role, "witness")
+    sent = move.until_passed_over(move.commit_unanswered_during)
+    assert move.await_outcome(sent) == "in_doubt"
+    move.sql.call("discard", sent)
+    move.assert_each_arrives_once()
+
+
+def test_a_lost_answer_alone_raises_no_doubt(new_move):
+    move = new_move(APP)
+    move.commit_unanswered_during(lambda: None)
+    move.assert_each_arrives_once()
+
+
+def test_nor_does_a_message_that_is_no_longer_kept(new_move):
+    move = new_move(APP)
+    reading = move.link.delay(frames(Kind.SUBSCRIBE, move.moving))
+    move.sql.call("txn_wait", move.send())
+    move.link.cut(answers(commit_of_data(move.link)))
+    sent = move.send()
+    reading.wait()
+    move.broker.admin.unload(move.moving)
+    move.topic.judge.publish(move.moving, [b"in a later ledger"])
+    move.broker.admin.request("DELETE", f"{move.moving.replace('://', '/')}/truncate")
+    reading.release()
+    assert move.await_outcome(sent) == "delivered"
+    assert move.link.frames(frames(Kind.LAST_ID, move.moving))
 
 
 def test_a_superuser_completes_an_abort(new_move):

@@ -207,6 +207,13 @@ on_reopened(void *owner, const Frame *request, const Frame *reply)
 	answer_reopening(process);
 }
 
+static bool
+has_ended(const Frame *reply)
+{
+	return reply->result == RESULT_TXN_NOT_FOUND ||
+		   reply->result == RESULT_INVALID_TXN_STATUS;
+}
+
 static void
 on_step_done(void *owner, const Frame *request, const Frame *reply)
 {
@@ -215,6 +222,8 @@ on_step_done(void *owner, const Frame *request, const Frame *reply)
 	done.action = request->kind == FRAME_NEW_TXN  ? ACTION_NEW_TXN
 				  : request->kind == FRAME_COMMIT ? ACTION_COMMIT
 												  : ACTION_REGISTER;
+	if (request->kind == FRAME_COMMIT && has_ended(reply))
+		post(owner, (Event){.kind = EVENT_ALREADY_ENDED});
 	if (agreed(owner, reply))
 		post(owner, done);
 }
@@ -332,8 +341,7 @@ send_load(Process *process, TxnId txn)
 static void
 on_aborted_or_checked(void *owner, const Frame *request, const Frame *reply)
 {
-	if (reply->result == RESULT_TXN_NOT_FOUND ||
-		reply->result == RESULT_INVALID_TXN_STATUS)
+	if (has_ended(reply))
 		post(owner, (Event){.kind = EVENT_ALREADY_ENDED});
 	else if (request->kind == FRAME_ABORT &&
 			 (reply->result == RESULT_TIMED_OUT ||
