@@ -152,7 +152,8 @@ def test_a_transaction_that_lost_its_intent_is_aborted_all_the_same(link, db, sq
     """While open, it would keep its coordinator from clearing up after others."""
     lost = link.cut(INTENT_SEND)
     sql.send(topic.name, "once")
-    before = link.frames()[: link.frames().index(lost.wait())]
+    intent = lost.wait()
+    before = link.frames()[: link.frames().index(intent)]
     txn = [frame.txn for frame in before if frame.kind == Kind.NEW_TXN_RESPONSE][-1]
     link.wait_for(lambda frame: ABORT(frame) and frame.txn == txn)
     assert texts(topic.delivered(db)) == ["once"]
