@@ -165,18 +165,21 @@ def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
     partitions = [partition for topic in topics for partition in partitions_of(topic)]
     probe = Probe(db, broker.service_url, partitions)
 
-    def kill_owner(partition):
+    def owner(partition):
         if stopped := [member for member in broker.members if not member.running]:
             stopped[0].start()
-        broker.owner(partition).kill()
+        return broker.owner(partition)
+
+    coordinator = f"{COORDINATOR_TOPIC}-partition-0"
 
     blows = {
         "topics unloaded": lambda: unload(broker, "public/default"),
         "coordinators unloaded": lambda: unload(broker, "pulsar/system"),
-        "coordinator's broker killed": lambda: kill_owner(f"{COORDINATOR_TOPIC}-partition-0"),
+        "coordinator's broker killed": lambda: owner(coordinator).kill(),
     }
     if LARGE:
-        blows["witness's broker killed"] = lambda: kill_owner(db.witness_topic())
+        blows["witness's broker killed"] = lambda: owner(db.witness_topic()).kill()
+        blows["witness's broker shut down"] = lambda: owner(db.witness_topic()).stop()
         blows["relay killed"] = lambda: strike("relay", db, broker)
         blows["PostgreSQL killed"] = lambda: strike("cluster", db, broker)
 

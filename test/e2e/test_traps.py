@@ -70,7 +70,8 @@ def test_1_recovery_reads_up_to_a_sentinel_that_it_has_committed(link, db, sql, 
     sql.send(topic.name, "once")
     assert texts(topic.delivered(db)) == ["once"]
 
-    recovery = link.frames()[link.frames().index(lost.wait()) :]
+    victim = lost.wait()
+    recovery = link.frames()[link.frames().index(victim) :]
     redo = next(filter(DATA_SEND, recovery))
     sentinel = next(filter(WITNESS_SEND, recovery))
     assert sentinel.txn != redo.txn
