@@ -246,6 +246,24 @@ consumer_ack_up_to(Consumer *consumer, Position position,
 	send_ack(consumer, &request, callback, arg);
 }
 
+void
+consumer_drop_acks(Consumer *consumer, const char *subscription, TxnId txn)
+{
+	Call *call = endpoint_new_call(consumer->endpoint, NULL, NULL);
+	Pb__MarkAcks request = PB__MARK_ACKS__INIT;
+	Pb__Subscription name = PB__SUBSCRIPTION__INIT;
+
+	name.topic = consumer->endpoint->partition;
+	name.name = (char *) subscription;
+	request.request_id = call->listener.id;
+	request.txn_coordinator = txn.coordinator;
+	request.txn_serial = txn.serial;
+	request.subscription = &name;
+	request.abort = true;
+	request.low_water_mark = -1; /* so that it aborts no other */
+	endpoint_request(call, PB__TYPE__MARK_ACKS, &request.base, call_finish);
+}
+
 static void
 report_backlog_start(Call *call, const Reply *reply,
 					 const Pb__Command *response)

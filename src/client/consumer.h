@@ -105,6 +105,13 @@ extern void consumer_ack(Consumer *consumer, const Ack *acks, size_t n_acks,
 extern void consumer_ack_up_to(Consumer *consumer, Position position,
 							   ReplyCallback callback, void *arg);
 
+/*
+ * Undo those of a transaction's acknowledgements that are still pending, as an
+ * abort does.  The broker takes this only from a superuser.
+ */
+extern void consumer_drop_acks(Consumer *consumer, const char *subscription,
+							   TxnId txn);
+
 /* "first" precedes every unacknowledged entry, or is the first of them. */
 typedef void (*BacklogStartCallback)(void *arg, const Reply *reply,
 									 Position first);

@@ -118,7 +118,8 @@ ack_command_send(Feed *feed, ByteBuffer *command, const TxnId *txn,
 {
 	if (command->len == 0)
 		return false;
-	feed->has_had_riders |= txn != NULL;
+	if (txn != NULL)
+		feed_begin_ride(feed, *txn);
 	consumer_ack(feed->consumer, (Ack *) command->data,
 				 command->len / sizeof(Ack), txn, callback, arg);
 	buffer_free(command);

@@ -10,11 +10,8 @@
  * may mean something else on a rebuilt broker.  The rest waits to be
  * redelivered.
  *
- * Moving a topic can harm its subscriptions in two ways.  Their log of pending
- * acknowledgements may stay broken, and then none rides until the next move.
- * Or they miss the end of a transaction, as in confirmation.c, and withhold its
- * messages until a later one ends there.  So for a while after a consumer is
- * lost we "sweep", by registering its subscription in other deliveries too.
+ * Moving a topic can leave a subscription's log of pending acknowledgements
+ * broken.  Then none rides there until the next move.
  *
  *-------------------------------------------------------------------------
  */
@@ -28,8 +25,6 @@
 
 /* Keeps a command far below the broker's limit on frames. */
 #define MAX_PLAIN_ACKS_PER_COMMAND 10000
-
-#define SWEEP_INTERVAL_MS 1000
 
 static void
 change_states(Entry *entry, OfferState from, OfferState to)
@@ -121,27 +116,6 @@ acks_board(List *subscriptions, const Load *load)
 			((Feed *) lfirst(feed_cell))->ride_is_confirmed = false;
 		feeds = add_boarded_feeds(feeds, subscription);
 	}
-	return feeds;
-}
-
-List *
-acks_feeds_to_sweep(List *subscriptions)
-{
-	List *feeds = NIL;
-	ListCell *cell;
-	ListCell *feed_cell;
-
-	foreach(cell, subscriptions)
-		foreach(feed_cell, ((Subscription *) lfirst(cell))->feeds)
-		{
-			Feed *feed = lfirst(feed_cell);
-
-			if (turn_time >= feed->sweep_until || turn_time < feed->sweep_at ||
-				!feed_is_usable(feed) || !feed_takes_riders(feed))
-				continue;
-			feed->sweep_at = turn_time + MS_TO_USECS(SWEEP_INTERVAL_MS);
-			feeds = lappend(feeds, feed);
-		}
 	return feeds;
 }
 

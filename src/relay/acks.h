@@ -20,9 +20,6 @@ extern void acks_ride(List *subscriptions, TxnId txn);
 extern bool acks_are_riding(List *subscriptions);
 extern void acks_land(List *subscriptions, bool committed);
 
-/* Feeds to register in the delivery under way, besides those. */
-extern List *acks_feeds_to_sweep(List *subscriptions);
-
 /* Have a durable journal row's acknowledgements sent, unless they have been. */
 extern void acks_release(List *subscriptions, Bytes acks);
 

@@ -29,6 +29,7 @@
 #include "relay/picker.h"
 #include "relay/settlement.h"
 #include "relay/stages.h"
+#include "relay/stranded.h"
 #include "relay/trimming.h"
 #include "relay/turn.h"
 #include "settings.h"
@@ -462,6 +463,7 @@ do_chores(Courier *courier)
 
 	trimming_advance(&courier->trimming, &courier->dispatch.witness,
 					 courier->machine.bookmark.position);
+	stranded_free(*courier->subscriptions, &courier->machine);
 	if (courier->load == NULL)
 		outlets_tidy(courier->dispatch.outlets);
 	if (courier->dispatch.ending.has_unfinished &&
@@ -552,7 +554,8 @@ courier_report(const Courier *courier, ServerReport *report)
 		failure_set(
 			&report->last_error, ERRCODE_END_TRANSACTION_TIMEOUT,
 			"the coordinator cannot finish Pulsar transaction (" UINT64_FORMAT
-			"," UINT64_FORMAT "); one of its topics may have been terminated",
+			"," UINT64_FORMAT
+			"); a topic may have been terminated, or need unloading",
 			ending->unfinished.coordinator, ending->unfinished.serial);
 	else if (report->state == SERVER_IS_RUNNING && obstacle != NULL)
 		report->last_error = *obstacle;

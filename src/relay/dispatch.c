@@ -90,14 +90,9 @@ register_participants(Dispatch *dispatch, TxnId txn, const Load *load)
 	SubscriptionName *subscriptions;
 	int n_subscriptions;
 
-	/* A broken subscription may be why, and would hang this commit too. */
-	if (!dispatch->ending.has_unfinished)
-		feeds = acks_feeds_to_sweep(*dispatch->subscriptions);
 	if (load != NULL)
-		feeds = list_concat_unique_ptr(
-			(load->is_uncommitted ? staged_acks_feeds
-								  : acks_board)(*dispatch->subscriptions, load),
-			feeds);
+		feeds = (load->is_uncommitted ? staged_acks_feeds : acks_board)(
+			*dispatch->subscriptions, load);
 	n_subscriptions = list_length(feeds);
 	subscriptions = palloc(sizeof(SubscriptionName) * n_subscriptions);
 	for (int i = 0; i < n_subscriptions; i++)

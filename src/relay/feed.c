@@ -17,8 +17,8 @@
 
 #define MAX_RIDES_LOST 2
 
-/* Longer than any usual transaction that could keep a sweep from working. */
-#define SWEEPING_MS (5 * 60 * 1000)
+/* After that, a rebuilt broker may have given a ride's id to another. */
+#define RIDE_MEMORY_MS (10 * 60 * 1000)
 
 /* Far more than the permits were meant to bring. */
 #define OVERFLOW_BYTES (INT64CONST(96) * 1024 * 1024)
@@ -32,6 +32,8 @@ on_open(void *arg)
 	Feed *feed = arg;
 
 	feed->is_open = true;
+	feed->may_have_stranded =
+		turn_time < feed->last_ride_at + MS_TO_USECS(RIDE_MEMORY_MS);
 	feed->failure.sqlstate = 0;
 }
 
@@ -75,6 +77,18 @@ feed_fail(Feed *feed, const Reply *reply)
 }
 
 void
+feed_begin_ride(Feed *feed, TxnId txn)
+{
+	if (turn_time >= feed->last_ride_at + MS_TO_USECS(RIDE_MEMORY_MS))
+		feed->n_rides = 0;
+	feed->last_ride_at = turn_time;
+	if (feed->n_rides == 0 ||
+		!txn_id_equal(feed->recent_rides[(feed->n_rides - 1) % RECENT_RIDES],
+					  txn))
+		feed->recent_rides[feed->n_rides++ % RECENT_RIDES] = txn;
+}
+
+void
 feed_note_ride(Feed *feed, const Reply *reply)
 {
 	feed->n_riding_commands--;
@@ -114,9 +128,6 @@ feed_close(Feed *feed, Stock *stock)
 	feed->is_open = feed->has_failed = feed->chore_is_asked = false;
 	feed->has_overflowed = feed->holds_unreadable = false;
 	feed->n_plain_commands = feed->n_riding_commands = feed->n_rides_lost = 0;
-	if (feed->has_had_riders)
-		feed->sweep_until = turn_time + MS_TO_USECS(SWEEPING_MS);
-	feed->has_had_riders = false;
 	feed->open_at = turn_back_off(&feed->retry_delay_ms, LONGEST_RETRY_MS);
 }
 

@@ -12,6 +12,9 @@
 #include "relay/stock.h"
 #include "store/subscription.h"
 
+/* Seconds' worth; where there are more, later ones clear up after earlier. */
+#define RECENT_RIDES 32
+
 typedef struct Feed
 {
 	int32 partition; /* or NOT_PARTITIONED */
@@ -45,10 +48,13 @@ typedef struct Feed
 	int n_plain_commands;
 	int n_riding_commands;
 	bool ride_is_confirmed;
-	int n_rides_lost;	 /* in a row */
-	bool has_had_riders; /* with this consumer */
-	TimestampTz sweep_at;
-	TimestampTz sweep_until;
+	int n_rides_lost; /* in a row */
+
+	/* See stranded.c. */
+	TxnId recent_rides[RECENT_RIDES]; /* a ring */
+	uint64 n_rides;
+	TimestampTz last_ride_at;
+	bool may_have_stranded;
 
 	/* See pruning.c. */
 	bool floor_is_known;
@@ -70,6 +76,8 @@ feed_is_usable(const Feed *feed)
 {
 	return feed->is_open && !feed->has_failed;
 }
+
+extern void feed_begin_ride(Feed *feed, TxnId txn);
 
 /* Note the answer to a transactional acknowledgement.  Safe in callbacks. */
 extern void feed_note_ride(Feed *feed, const Reply *reply);

@@ -64,6 +64,8 @@ command_heading(const Pb__Command *command)
 			return RESPONSE(command->end_txn_response);
 		case PB__TYPE__MARK_RESPONSE:
 			return RESPONSE(command->mark_response);
+		case PB__TYPE__MARK_ACKS_RESPONSE:
+			return RESPONSE(command->mark_acks_response);
 		default:
 			return ADDRESSED_TO(NO_ADDRESSEE);
 	}
@@ -88,6 +90,7 @@ command_response_type(Pb__Type request)
 		case PB__TYPE__ADD_SUBSCRIPTIONS:
 		case PB__TYPE__END_TXN:
 		case PB__TYPE__MARK:
+		case PB__TYPE__MARK_ACKS:
 			return request + 1;
 		default:
 			return PB__TYPE__SUCCESS;

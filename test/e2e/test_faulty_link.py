@@ -173,22 +173,6 @@ def test_acknowledgements_stop_riding_where_they_go_unanswered(link, db, sql, so
     assert len(link.frames(RIDING_ACK)) == 2
 
 
-def test_a_subscription_is_swept_after_its_topic_has_moved(link, db, sql, source, topic):
-    """A later ending is what frees acknowledgements whose own was passed over."""
-    publish_in_order(source, ["in"])
-    with sql.transaction():
-        sql.ack(*sql.receive(source.subscription))
-        sent = sql.send(topic.name, "out")
-    sql.call("txn_wait", sent)
-    source.topic.admin.unload(source.topic.name)
-
-    def is_registered_again():
-        sql.call("txn_wait", sql.send(topic.name, "acknowledges nothing"))
-        return len(link.frames(frames(Kind.ADD_SUBSCRIPTIONS))) > 1
-
-    wait_until(is_registered_again, "the sweep")
-
-
 @pytest.mark.parametrize("deduplication", [False, True], ids=["plain", "deduplicated"])
 @losing(
     {

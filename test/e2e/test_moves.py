@@ -7,13 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from linked import ABORT, COMMIT, answers, commit_of_data, frames
+from linked import ABORT, COMMIT, answers, commit_of_data, frames, in_txn
 from rig.frames import Kind
 from rig.judge import Judge
 from rig.link import Link
 from rig.secure_broker import ADMIN, APP
 from rig.waiting import wait_until
-from topics import Topic, numbered, texts
+from topics import Source, Topic, numbered, texts
 
 pytest_plugins = ["secure_fixtures"]
 
@@ -24,7 +24,7 @@ BALLAST = 24
 
 
 class Move:
-    """A database that sends to one topic; that, or else its witness topic, can be made to move."""
+    """A database that sends to one topic. That, its witness topic or a source can be moved."""
 
     def __init__(self, broker, judge, link, new_secure_db, role, moving="data"):
         self.broker, self.link, self.n_sent = broker, link, 0
@@ -32,8 +32,12 @@ class Move:
         broker.admin.request("PUT", f"namespaces/{self._namespace}", {"bundles": {"numBundles": 1}})
         broker.admin.grant(self._namespace, APP)
         self.moving = f"persistent://{self._namespace}/topic_moving"
-        staying = f"persistent://public/default/topic_{uuid.uuid4().hex}"
-        data, witness = (self.moving, staying) if moving == "data" else (staying, self.moving)
+        data, witness = (
+            self.moving
+            if moving == use
+            else f"persistent://public/default/topic_{uuid.uuid4().hex}"
+            for use in ("data", "witness")
+        )
         self.topic = Topic(data, judge, broker.admin)
         server = {"service_url": link.service_url, "tls_ca_file": None, "witness_topic": witness}
         self.db = new_secure_db(server, token=broker.token(role))
@@ -46,10 +50,10 @@ class Move:
     def unload_namespace(self):
         self.broker.admin.request("PUT", f"namespaces/{self._namespace}/unload")
 
-    def _release_during(self, ending, unload):
-        """Lets the delayed frame go once the topic has closed its producer."""
+    def _release_during(self, ending, unload, farewell=Kind.CLOSE_PRODUCER):
+        """Lets the delayed frame go once the topic has closed its producer, or its consumer."""
         ending.wait()
-        closed = frames(Kind.CLOSE_PRODUCER, self.moving)
+        closed = frames(farewell, self.moving)
         n_closed = len(self.link.frames(closed))
         with ThreadPoolExecutor(1) as thread:
             unloading = thread.submit(unload)
@@ -107,6 +111,22 @@ class Move:
             self.sql.send(self.topic.name, "rolled back")
             self.sql.call("txn_prepare_commit")
         self._release_during(abort, unload)
+
+    def acknowledge_during(self, unload, source, ending):
+        """Takes a message from `source`, the moving topic, and sends to another."""
+        self.topic.judge.publish(self.moving, [b"in"])
+        self.sql.call("txn_wait", self.send())
+        with self.sql.transaction(rollback=ending is ABORT):
+            (message,) = self.sql.receive(source.subscription)
+            self.sql.ack(message)
+            self.sql.send(self.topic.name, "out")
+            self.sql.call("txn_prepare_commit")
+            txn = self.link.frames(frames(Kind.ACK, self.moving, in_txn))[-1].txn
+            delayed = self.link.delay(lambda frame: ending(frame) and frame.txn == txn)
+        self._release_during(delayed, unload, Kind.CLOSE_CONSUMER)
+        if ending is ABORT:
+            assert [again.id for again in source.take(self.sql)] == [message.id]
+        source.wait_until_empty()
 
     def was_passed_over(self):
         return f"endTxn error topic: [{self.moving}]" in self.broker.log()
@@ -243,3 +263,12 @@ def test_a_superuser_completes_an_abort(new_move):
     move = new_move(ADMIN)
     move.until_passed_over(move.roll_back_during)
     assert move.topic.texts() == numbered(move.n_sent)
+
+
+@pytest.mark.parametrize("ending", [COMMIT, ABORT], ids=["commit", "abort"])
+def test_a_superuser_frees_acknowledgements_that_are_passed_over(new_move, ending):
+    """No later transaction comes along to clear them up."""
+    move = new_move(ADMIN, "source")
+    move.sql.call("create_subscription", "s", move.moving)
+    source = Source(Topic(move.moving, move.topic.judge, move.broker.admin), "s")
+    move.until_passed_over(lambda unload: move.acknowledge_during(unload, source, ending))

@@ -47,6 +47,8 @@ class Kind(IntEnum):
     END_TXN_RESPONSE = 57
     MARK = 58
     MARK_RESPONSE = 59
+    MARK_ACKS = 60
+    MARK_ACKS_RESPONSE = 61
     GREET = 62
     GREET_RESPONSE = 63
 
@@ -90,6 +92,8 @@ _FIELDS: dict[Kind, dict[str, int]] = {
     Kind.END_TXN_RESPONSE: _TXN_RESPONSE,
     Kind.MARK: {"request": 1, "txn": 2, "topic": 4},
     Kind.MARK_RESPONSE: _TXN_RESPONSE,
+    Kind.MARK_ACKS: {"request": 1, "txn": 2},
+    Kind.MARK_ACKS_RESPONSE: _TXN_RESPONSE,
     Kind.GREET: {"request": 1},
     Kind.GREET_RESPONSE: {"request": 1, "error": 2},
 }
