@@ -457,19 +457,22 @@ handle(Courier *courier, const Event *event)
 static void
 do_chores(Courier *courier)
 {
+	Ending *ending = &courier->dispatch.ending;
+
 	if (courier->was_recovering)
 		note_recovered(courier);
 	courier->was_recovering = false;
 
 	trimming_advance(&courier->trimming, &courier->dispatch.witness,
 					 courier->machine.bookmark.position);
-	stranded_free(*courier->subscriptions, &courier->machine);
+	stranded_attend(*courier->subscriptions, &courier->machine,
+					ending->unfinished_is_confirmed ? &ending->unfinished
+													: NULL);
 	if (courier->load == NULL)
 		outlets_tidy(courier->dispatch.outlets);
-	if (courier->dispatch.ending.has_unfinished &&
-		turn_is_due(courier->check_unfinished_at))
+	if (ending->has_unfinished && turn_is_due(courier->check_unfinished_at))
 	{
-		ending_check_unfinished(&courier->dispatch.ending);
+		ending_check_unfinished(ending);
 		courier->check_unfinished_at = turn_time_plus_ms(UNFINISHED_CHECK_MS);
 	}
 }

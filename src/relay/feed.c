@@ -102,7 +102,7 @@ feed_note_ride(Feed *feed, const Reply *reply)
 bool
 feed_takes_riders(const Feed *feed)
 {
-	return feed->n_rides_lost < MAX_RIDES_LOST;
+	return feed->n_rides_lost < MAX_RIDES_LOST && !feed->is_shunned;
 }
 
 static void

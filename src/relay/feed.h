@@ -55,6 +55,7 @@ typedef struct Feed
 	uint64 n_rides;
 	TimestampTz last_ride_at;
 	bool may_have_stranded;
+	bool is_shunned;
 
 	/* See pruning.c. */
 	bool floor_is_known;

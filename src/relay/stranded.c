@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * stranded.c
- *	  Freeing acknowledgements whose subscription has missed their ending.
+ *	  Acknowledgements whose subscription has missed their ending.
  *
  * A coordinator passes over a moving topic's subscriptions as it does over the
  * topic; see confirmation.c.  The broker then withholds the messages until it
@@ -11,6 +11,10 @@
  * A move costs us the consumer.  So each new one has the broker drop whatever
  * the last few transactions have left pending.  How they ended makes no
  * difference: the messages come again, and the inbox knows which are done.
+ *
+ * A move can also leave a subscription unable to record any ending, until its
+ * topic is unloaded.  While the coordinator is stuck on a transaction, no other
+ * goes near the subscriptions that it acknowledged on.
  *
  *-------------------------------------------------------------------------
  */
@@ -39,8 +43,17 @@ free_feed(Feed *feed, const Machine *machine)
 	feed->may_have_stranded = false;
 }
 
+static bool
+has_ridden(const Feed *feed, TxnId txn)
+{
+	for (uint64 i = 0; i < Min(feed->n_rides, RECENT_RIDES); i++)
+		if (txn_id_equal(feed->recent_rides[i], txn))
+			return true;
+	return false;
+}
+
 void
-stranded_free(List *subscriptions, const Machine *machine)
+stranded_attend(List *subscriptions, const Machine *machine, const TxnId *stuck)
 {
 	ListCell *cell;
 	ListCell *feed_cell;
@@ -50,6 +63,7 @@ stranded_free(List *subscriptions, const Machine *machine)
 		{
 			Feed *feed = lfirst(feed_cell);
 
+			feed->is_shunned = stuck != NULL && has_ridden(feed, *stuck);
 			if (feed->may_have_stranded && feed_is_usable(feed))
 				free_feed(feed, machine);
 		}

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * stranded.h
- *	  Freeing acknowledgements whose subscription has missed their ending.
+ *	  Acknowledgements whose subscription has missed their ending.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,7 +12,8 @@
 
 #include "relay/machine.h"
 
-/* Only while the machine is idle. */
-extern void stranded_free(List *subscriptions, const Machine *machine);
+/* Only while the machine is idle.  "stuck" is NULL unless a coordinator is. */
+extern void stranded_attend(List *subscriptions, const Machine *machine,
+							const TxnId *stuck);
 
 #endif /* RELAY_STRANDED_H */

@@ -157,6 +157,21 @@ def unload(broker, namespace):
     broker.admin.request("PUT", f"namespaces/{namespace}/unload")
 
 
+def drain(db, source):
+    """A move can jam a subscription in the broker. Then do as the manual says."""
+    has_unloaded = False
+
+    def is_empty():
+        nonlocal has_unloaded
+        if not has_unloaded and "cannot finish" in (db.status().last_error or ""):
+            has_unloaded = True
+            for partition in partitions_of(source.topic):
+                source.topic.admin.unload(partition)
+        return source.backlog() == 0
+
+    wait_until(is_empty, "the subscription to be empty on the broker")
+
+
 @pytest.mark.timeout(3600 if LARGE else 600)
 def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
     """The workload and the audit of test_chaos, with what only a cluster can suffer."""
@@ -198,7 +213,7 @@ def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
         db.wait_for_delivery()
         for source, _ in routes:
             source.topic.admin = broker.admin
-            source.wait_until_empty()
+            drain(db, source)
 
     session = db.connect()
     faults = audit(db, broker, routes)

@@ -173,6 +173,32 @@ def test_acknowledgements_stop_riding_where_they_go_unanswered(link, db, sql, so
     assert len(link.frames(RIDING_ACK)) == 2
 
 
+def test_and_where_their_transaction_cannot_be_finished(link, db, sql, source, topic):
+    """It can also leave the broker taking them, but unable to record an ending."""
+
+    def forward():
+        with sql.transaction():
+            sql.ack(*sql.receive(source.subscription))
+            sent = sql.send(topic.name, "out")
+        sql.call("txn_wait", sent)
+
+    def is_stuck():
+        return "cannot finish" in (db.status().last_error or "")
+
+    def ends_a_ride(frame):
+        return frame.kind == Kind.END_TXN and frame.txn in {a.txn for a in link.frames(RIDING_ACK)}
+
+    publish_in_order(source, numbered(2))
+    for _ in range(10):
+        link.swallow(answers(ends_a_ride))
+    forward()
+    wait_until(is_stuck, "the report")
+    n_rides = len(link.frames(RIDING_ACK))
+    forward()
+    source.wait_until_empty()
+    assert len(link.frames(RIDING_ACK)) == n_rides
+
+
 @pytest.mark.parametrize("deduplication", [False, True], ids=["plain", "deduplicated"])
 @losing(
     {
