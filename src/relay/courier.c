@@ -445,8 +445,10 @@ handle(Courier *courier, const Event *event)
 	else
 	{
 		failure_set(&courier->last_error, ERRCODE_OPERATION_TIMEOUT,
-					was_delivering ? "a delivery took too long"
-								   : "timed out reading the witness topic");
+					event->kind == EVENT_NO_ANSWER
+						? "the coordinator has not answered an abort"
+					: was_recovering ? "timed out reading the witness topic"
+									 : "a delivery took too long");
 		courier->last_error.transient = true;
 	}
 
@@ -465,9 +467,7 @@ do_chores(Courier *courier)
 
 	trimming_advance(&courier->trimming, &courier->dispatch.witness,
 					 courier->machine.bookmark.position);
-	stranded_attend(*courier->subscriptions, &courier->machine,
-					ending->unfinished_is_confirmed ? &ending->unfinished
-													: NULL);
+	stranded_attend(*courier->subscriptions, &courier->machine, ending);
 	if (courier->load == NULL)
 		outlets_tidy(courier->dispatch.outlets);
 	if (ending->has_unfinished && turn_is_due(courier->check_unfinished_at))

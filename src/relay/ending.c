@@ -43,6 +43,8 @@ on_answered(void *arg, const Reply *reply)
 	if (ending->must_confirm)
 		return;
 
+	if (reply->kind == REPLY_TIMED_OUT)
+		ending->last_unanswered = ending->txn;
 	if (reply->kind == REPLY_TIMED_OUT && !ending->unfinished_is_confirmed)
 	{
 		ending->has_unfinished = true;

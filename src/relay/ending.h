@@ -35,6 +35,7 @@ typedef struct Ending
 	bool has_unfinished;
 	bool unfinished_is_confirmed;
 	TxnId unfinished;
+	TxnId last_unanswered; /* that one, or a later one */
 } Ending;
 
 /* ACTION_COMMIT, ACTION_CONFIRM, ACTION_ABORT or ACTION_CHECK_OPEN. */

@@ -13,8 +13,8 @@
  * difference: the messages come again, and the inbox knows which are done.
  *
  * A move can also leave a subscription unable to record any ending, until its
- * topic is unloaded.  While the coordinator is stuck on a transaction, no other
- * goes near the subscriptions that it acknowledged on.
+ * topic is unloaded.  While the coordinator is stuck, no transaction goes near
+ * the subscriptions of those whose endings it has left unanswered.
  *
  *-------------------------------------------------------------------------
  */
@@ -53,7 +53,8 @@ has_ridden(const Feed *feed, TxnId txn)
 }
 
 void
-stranded_attend(List *subscriptions, const Machine *machine, const TxnId *stuck)
+stranded_attend(List *subscriptions, const Machine *machine,
+				const Ending *ending)
 {
 	ListCell *cell;
 	ListCell *feed_cell;
@@ -63,7 +64,10 @@ stranded_attend(List *subscriptions, const Machine *machine, const TxnId *stuck)
 		{
 			Feed *feed = lfirst(feed_cell);
 
-			feed->is_shunned = stuck != NULL && has_ridden(feed, *stuck);
+			feed->is_shunned =
+				ending->unfinished_is_confirmed &&
+				(feed->is_shunned || has_ridden(feed, ending->unfinished) ||
+				 has_ridden(feed, ending->last_unanswered));
 			if (feed->may_have_stranded && feed_is_usable(feed))
 				free_feed(feed, machine);
 		}

@@ -8,12 +8,10 @@
 #ifndef RELAY_STRANDED_H
 #define RELAY_STRANDED_H
 
-#include "nodes/pg_list.h"
+#include "relay/ending.h"
 
-#include "relay/machine.h"
-
-/* Only while the machine is idle.  "stuck" is NULL unless a coordinator is. */
+/* Only while the machine is idle. */
 extern void stranded_attend(List *subscriptions, const Machine *machine,
-							const TxnId *stuck);
+							const Ending *ending);
 
 #endif /* RELAY_STRANDED_H */

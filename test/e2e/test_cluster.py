@@ -4,6 +4,7 @@ import itertools
 import os
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -12,7 +13,7 @@ from chaos.comparison import Faults
 from chaos.kills import strike
 from chaos.probe import Probe
 from chaos.workload import Workload
-from rig.admin import COORDINATOR_TOPIC
+from rig.admin import COORDINATOR_TOPIC, AdminError
 from rig.broker_cluster import COORDINATORS, BrokerCluster, has_ipv6
 from rig.proxy import Proxy
 from rig.waiting import wait_until
@@ -157,8 +158,15 @@ def unload(broker, namespace):
     broker.admin.request("PUT", f"namespaces/{namespace}/unload")
 
 
+def is_in_full_swing(source):
+    """A move while a subscription opens its log of pending acknowledgements can jam it."""
+    names = (name.removeprefix("persistent://") for name in partitions_of(source.topic))
+    paths = (f"pendingAckStats/{name}/{source.subscription}" for name in names)
+    return all(source.topic.admin.transactions(path)["state"] == "Ready" for path in paths)
+
+
 def drain(db, source):
-    """A move can jam a subscription in the broker. Then do as the manual says."""
+    """If the broker has jammed the subscription, does as the manual says."""
     has_unloaded = False
 
     def is_empty():
@@ -166,7 +174,8 @@ def drain(db, source):
         if not has_unloaded and "cannot finish" in (db.status().last_error or ""):
             has_unloaded = True
             for partition in partitions_of(source.topic):
-                source.topic.admin.unload(partition)
+                with suppress(AdminError):  # It complains of the jam, but unloads.
+                    source.topic.admin.unload(partition)
         return source.backlog() == 0
 
     wait_until(is_empty, "the subscription to be empty on the broker")
@@ -201,6 +210,10 @@ def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
     report = []
     with Workload(db, routes, SEED) as workload:
         probe.send_and_see()
+        if not LARGE:
+            wait_until(
+                lambda: all(is_in_full_swing(source) for source, _ in routes), "every partition"
+            )
         for name, blow in blows.items():
             wait_for_consumers(db, workload)
             blow()

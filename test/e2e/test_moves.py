@@ -1,8 +1,6 @@
 """Commits while a topic leaves its broker: the coordinator passes it over, and reports success."""
 
-import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -53,14 +51,9 @@ class Move:
     def _release_during(self, ending, unload, farewell=Kind.CLOSE_PRODUCER):
         """Lets the delayed frame go once the topic has closed its producer, or its consumer."""
         ending.wait()
-        closed = frames(farewell, self.moving)
-        n_closed = len(self.link.frames(closed))
-        with ThreadPoolExecutor(1) as thread:
-            unloading = thread.submit(unload)
-            while not unloading.done() and len(self.link.frames(closed)) == n_closed:
-                time.sleep(0.001)
-            ending.release()
-        unloading.result()
+        self.link.on(frames(farewell, self.moving), ending.release)
+        unload()
+        ending.release()
         self.link.wait_for(lambda frame: frame.request is ending.victim)
 
     def _delay_next(self, ending):

@@ -134,6 +134,15 @@ class Link:
         """Forwards other bytes in its place."""
         return self._arm(Fault(_Harm.CORRUPT, match, rewrite))
 
+    def on(self, match: Match, act: Callable[[], object]) -> Fault:
+        """Harms nothing, but acts the moment that the frame passes."""
+
+        def act_and_keep(frame: Frame) -> bytes:
+            act()
+            return frame.raw
+
+        return self.corrupt(match, act_and_keep)
+
     def cut_connection(self, number: int) -> None:
         self._connections[number].cut()
 
