@@ -1,24 +1,29 @@
 """Commits while a topic leaves its broker: the coordinator passes it over, and reports success."""
 
+import threading
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 
 from linked import ABORT, COMMIT, answers, commit_of_data, frames, in_txn
+from rig.admin import AdminError
 from rig.frames import Kind
 from rig.judge import Judge
 from rig.link import Link
 from rig.secure_broker import ADMIN, APP
-from rig.waiting import wait_until
+from rig.waiting import PATIENCE, wait_until
 from topics import Source, Topic, numbered, texts
 
 pytest_plugins = ["secure_fixtures"]
 
-ATTEMPTS = 20
+# Seconds from asking for the unload until the ending goes, at the latest; one for each attempt. The
+# coordinator has to reach the topic within some hundredths of a second, which vary with the load.
+DELAYS = [1, 0.04, 1, 0.02] * 20
 
 # Other topics to close, which keep the namespace on its way for longer.
-BALLAST = 24
+BALLAST = 40
 
 
 class Move:
@@ -26,6 +31,7 @@ class Move:
 
     def __init__(self, broker, judge, link, new_secure_db, role, moving="data"):
         self.broker, self.link, self.n_sent = broker, link, 0
+        self._delay = PATIENCE
         self._namespace = f"public/{uuid.uuid4().hex}"
         broker.admin.request("PUT", f"namespaces/{self._namespace}", {"bundles": {"numBundles": 1}})
         broker.admin.grant(self._namespace, APP)
@@ -52,7 +58,10 @@ class Move:
         """Lets the delayed frame go once the topic has closed its producer, or its consumer."""
         ending.wait()
         self.link.on(frames(farewell, self.moving), ending.release)
+        timer = threading.Timer(self._delay, ending.release)
+        timer.start()
         unload()
+        timer.cancel()
         ending.release()
         self.link.wait_for(lambda frame: frame.request is ending.victim)
 
@@ -127,7 +136,8 @@ class Move:
     def until_passed_over(self, end_during):
         ballast = f"persistent://{self._namespace}/ballast"
         self.broker.admin.create_topic(ballast, BALLAST)
-        for _ in range(ATTEMPTS):
+        for delay in DELAYS:
+            self._delay = delay
             with self.topic.judge.subscribe(ballast):
                 self.topic.judge.publish(ballast, [b""] * BALLAST)
             sent = end_during(self.unload_namespace)
@@ -145,6 +155,10 @@ def new_move(secure_broker, new_secure_db):
     url = secure_broker.service_url
     with closing(Judge(url, secure_broker.token(ADMIN))) as judge, Link(url) as link:
         yield lambda *how: Move(secure_broker, judge, link, new_secure_db, *how)
+
+        # One left open would keep the broker from clearing up after the next test.
+        coordinator = partial(secure_broker.admin.transactions, "coordinatorStats")
+        wait_until(lambda: coordinator()["0"]["ongoingTxnSize"] == 0, "every transaction to end")
 
 
 def test_a_superuser_completes_the_commit(new_move):
@@ -237,6 +251,11 @@ def test_a_lost_answer_alone_raises_no_doubt(new_move):
 
 
 def test_nor_does_a_message_that_is_no_longer_kept(new_move):
+    def is_truncated():
+        with suppress(AdminError):  # It may be trimming already.
+            move.broker.admin.request("DELETE", f"{move.moving.replace('://', '/')}/truncate")
+        return len(move.broker.admin.internal_stats(move.moving)["ledgers"]) == 1
+
     move = new_move(APP)
     reading = move.link.delay(frames(Kind.SUBSCRIBE, move.moving))
     move.sql.call("txn_wait", move.send())
@@ -245,7 +264,7 @@ def test_nor_does_a_message_that_is_no_longer_kept(new_move):
     reading.wait()
     move.broker.admin.unload(move.moving)
     move.topic.judge.publish(move.moving, [b"in a later ledger"])
-    move.broker.admin.request("DELETE", f"{move.moving.replace('://', '/')}/truncate")
+    wait_until(is_truncated, "the first ledger to go")
     reading.release()
     assert move.await_outcome(sent) == "delivered"
     assert move.link.frames(frames(Kind.LAST_ID, move.moving))
