@@ -2,8 +2,9 @@
 
 import os
 import time
+import timeit
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from bench.noise import estimate
 from bench.pgbench import pgbench
@@ -19,8 +20,16 @@ _IDLE_PERCENT = 0.1
 _SETTLING_SECONDS = 3
 
 _PAIRS = 24
-_BURSTS = 3
+_BURSTS = 20
 _BURST_TRANSACTIONS = 10_000
+_BURST = f"""
+    DO $$ BEGIN
+        FOR i IN 1..{_BURST_TRANSACTIONS} LOOP
+            SET LOCAL enable_sort = on;
+            PERFORM 1;
+            COMMIT;
+        END LOOP;
+    END $$"""
 _OVERHEAD_PERCENT = 1
 
 
@@ -53,32 +62,44 @@ def _on_one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def _trivial_rate(database: Database, *, preloaded: bool) -> float:
-    """After a restart, since each start has its own luck with the layout of memory."""
+def _transaction_seconds(database: Database, *, preloaded: bool) -> float:
+    """Inside the server, where the cost is not lost in the noise of a round trip.
+
+    After a restart, since each start has its own luck with the layout of memory.
+    """
     cluster = database.cluster
     cluster.settings["shared_preload_libraries"] = "pg_pulsar" if preloaded else ""
     cluster.restart()
     if preloaded:
         database.wait_for_state("running")
-    environment, size = cluster.environment(database.name), f"--transactions={_BURST_TRANSACTIONS}"
-    return max(pgbench(cluster, environment, "SELECT 1", size) for _ in range(_BURSTS))
+    with closing(database.connect()) as session:
+        bursts = timeit.repeat(lambda: session.execute(_BURST), repeat=_BURSTS, number=1)
+    return min(bursts) / _BURST_TRANSACTIONS
+
+
+def _round_trip_seconds(database: Database) -> float:
+    """Of the cheapest transaction that a client can run."""
+    environment = database.cluster.environment(database.name)
+    size = f"--transactions={_BURST_TRANSACTIONS}"
+    return 1 / max(pgbench(database.cluster, environment, "SELECT 1", size) for _ in range(3))
 
 
 def overhead(bed: Testbed, plan: Plan) -> Iterator[list[str]]:
-    percents = []
+    added = []
     with _on_one_core(), DurableCluster(bed.cluster.installation, bed.cluster.settings) as cluster:
         databases = {True: Database(cluster, "installed"), False: Database(cluster, "untouched")}
         witness = bed.topic("witness-overhead")
         databases[True].add_server(bed.broker.service_url, witness_topic=witness)
         for pair in range(plan.scaled(_PAIRS)):
             order = (True, False) if pair % 2 else (False, True)
-            rates = {side: _trivial_rate(databases[side], preloaded=side) for side in order}
-            percents.append(100 * (rates[False] / rates[True] - 1))
-            print(f"overhead: {rates[True]:,.0f}/s with, {rates[False]:,.0f}/s without", flush=True)
-    cost = estimate(percents)
+            times = {side: _transaction_seconds(databases[side], preloaded=side) for side in order}
+            added.append(times[True] - times[False])
+            print(f"overhead: {times[True]:.2e} s with, {times[False]:.2e} s without", flush=True)
+        round_trip = _round_trip_seconds(databases[False])
+    cost = estimate([100 * seconds / round_trip for seconds in added])
     yield [
         "Unused extension",
-        f"`SELECT 1`, {len(percents)} pairs of starts",
+        f"`SELECT 1` of {round_trip * 1e6:.0f} µs, {len(added)} pairs of starts",
         f"{cost.median:+.2f}% time (95% interval {cost.low:+.2f} to {cost.high:+.2f})",
         f"under {_OVERHEAD_PERCENT}%: {cost.verdict_under(_OVERHEAD_PERCENT)}",
     ]

@@ -25,13 +25,18 @@ def _title(measure: str, server: str) -> str:
     return f"{measure}, {'defaults' if server == 'default' else server}"
 
 
-def _median(plan: Plan, label: str, metric: str, run: Callable[[], Round]) -> str:
+def _median_figure(plan: Plan, label: str, metric: str, run: Callable[[], Round]) -> float:
     figures = []
     for _ in range(plan.rounds):
         outcome = run()
         print(f"{label:<27}{outcome}", flush=True)
         figures.append(outcome.figures[metric])
-    return f"{METRICS[metric].format(statistics.median(figures))} {METRICS[metric].unit}"
+    return statistics.median(figures)
+
+
+def _median(plan: Plan, label: str, metric: str, run: Callable[[], Round]) -> str:
+    figure = _median_figure(plan, label, metric, run)
+    return f"{METRICS[metric].format(figure)} {METRICS[metric].unit}"
 
 
 def warm_up(bed: Testbed, plan: Plan) -> None:
@@ -48,9 +53,17 @@ def clients(bed: Testbed, plan: Plan) -> Iterator[list[str]]:
         for server in plan.contenders:
             for count in _CLIENTS:
                 load = Load(max(plan.scaled(SECONDS), count // _CONNECTIONS_A_SECOND), count)
-                run = partial(workloads.commits, bed, server, topic, load)
-                rate = _median(plan, f"{count} clients, {server}", "commits", run)
-                yield [_title("Clients", server), f"{count}", rate, ""]
+                rate, ceiling = (
+                    _median_figure(
+                        plan,
+                        f"{count} clients, {contender}",
+                        "commits",
+                        partial(workloads.commits, bed, contender, topic, load),
+                    )
+                    for contender in (server, "none")
+                )
+                result = f"{rate:,.0f} commits/s, {rate / ceiling:.2f} of no messaging"
+                yield [_title("Clients", server), f"{count}", result, ""]
 
 
 def _open_topics(bed: Testbed, server: str, names: list[str]) -> None:
