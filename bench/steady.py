@@ -62,8 +62,12 @@ def _steady(bed: Testbed, server: str, period: int) -> Iterator[list[str]]:
 
 def steady(bed: Testbed, plan: Plan) -> Iterator[list[str]]:
     print(" | ".join(HEADER), flush=True)
+    period = plan.scaled(_PERIOD_SECONDS)
+    # With their defaults, the tables would go on growing for longer than the run.
+    retentions = dict.fromkeys(("pulsar.inbox_retention", "pulsar.history_retention"), f"{period}s")
     for server in plan.contenders:
         # In a new cluster, since tables that other measures have stretched would hide growth.
         with ExitStack() as cleanup:
-            fresh = Testbed(cleanup, bed.cluster.installation, bed.broker, bed.cluster.settings)
-            yield from _steady(fresh, server, plan.scaled(_PERIOD_SECONDS))
+            settings = retentions | bed.cluster.settings
+            fresh = Testbed(cleanup, bed.cluster.installation, bed.broker, settings)
+            yield from _steady(fresh, server, period)
