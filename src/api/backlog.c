@@ -24,6 +24,9 @@
 
 #define DELIVERY_POLL_MS 5
 
+/* Enough for a topic to refuse a retry again. */
+#define REFUSAL_PATIENCE_MS 1000
+
 /* One of a transaction's journal rows, as a scan has reached it. */
 typedef struct BacklogEntry
 {
@@ -160,13 +163,14 @@ refuse_to_discard(const BacklogEntry *entry, int sqlstate, const char *state)
 }
 
 /*
- * Wait while the relay is carrying the row, or with "only_for_scan" just until
- * it is clear whether it is.  Returns true if it may have been delivered.
+ * Wait while the relay may be carrying the row, but only for "patience_ms" once
+ * it is known to be.  Returns true if it may have been delivered.
  */
 static bool
-wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
+wait_for_relay(const BacklogEntry *entry, int patience_ms)
 {
 	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
+	TimestampTz patient_until = time_after_ms(patience_ms);
 	Carried carried;
 
 	while (is_carried(entry, &carried))
@@ -174,7 +178,8 @@ wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
 		if (carried.outcome_unknown || !relay_is_running())
 			return true;
 		if (GetCurrentTimestamp() >= deadline ||
-			(only_for_scan && carried.below != PG_INT64_MAX))
+			(GetCurrentTimestamp() >= patient_until &&
+			 carried.below != PG_INT64_MAX))
 			refuse_to_discard(entry, ERRCODE_OBJECT_IN_USE,
 							  "is being delivered");
 		session_sleep_until(time_after_ms(DELIVERY_POLL_MS));
@@ -184,14 +189,14 @@ wait_for_relay(const BacklogEntry *entry, bool only_for_scan)
 
 /*
  * The relay does not pick up a row that is being deleted.  So once ours is, it
- * only remains to be sure that the relay did not pick it up just before.
+ * only remains to be sure that the relay did not pick it up just before.  If it
+ * did and delivers it, it waits for us in turn.
  */
 static void
 discard_entry(Rows *rows, BacklogEntry *entry)
 {
 	LockDatabaseObject(ForeignServerRelationId, entry->server.oid, 0,
 					   AccessShareLock);
-	(void) wait_for_relay(entry, false);
 
 	if (entry->is_own)
 		add_messages(rows, entry);
@@ -201,10 +206,11 @@ discard_entry(Rows *rows, BacklogEntry *entry)
 						entry->id),
 				 errhint_owner(entry->row.owner)));
 
+	(void) wait_for_relay(entry, pulsar_operation_timeout_ms);
 	if (!journal_try_delete(&entry->scan, &entry->row, true))
 		refuse_to_discard(entry, ERRCODE_INVALID_TXN_STATUS,
 						  "has just been settled");
-	if (wait_for_relay(entry, true) && entry->row.n_messages > 0)
+	if (wait_for_relay(entry, REFUSAL_PATIENCE_MS) && entry->row.n_messages > 0)
 		ereport(WARNING,
 				(errmsg("transaction %s may have been delivered already",
 						entry->id),

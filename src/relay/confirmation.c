@@ -155,7 +155,10 @@ confirmation_add(Confirmation *confirmation, const char *partition,
 static void
 give_up(Check *check)
 {
-	go_to(check, check->is_marked ? CHECK_PASSED : CHECK_INCONCLUSIVE);
+	if (check->step == CHECK_RETENTION)
+		go_to(check, CHECK_FAILED);
+	else
+		go_to(check, check->is_marked ? CHECK_PASSED : CHECK_INCONCLUSIVE);
 }
 
 static void
@@ -268,6 +271,8 @@ advance_check(Confirmation *confirmation, Check *check)
 
 	if (turn_is_due(confirmation->deadline))
 	{
+		/* We had the means to find out, and could not reach the partition. */
+		check->needs_proof |= check->has_first;
 		stop_waiting(confirmation->client, check);
 		give_up(check);
 		return true;

@@ -154,6 +154,19 @@ write_marker(Machine *machine, MarkerKind kind, const ByteBuffer *items)
 		marker->closed_before = closed_before(machine);
 }
 
+/*
+ * Its witness must not be read again, or it would settle rows that someone has
+ * asked to retry.  A bookmark past it hides the stages, so they go now.
+ */
+static void
+doubt_delivery(Machine *machine)
+{
+	machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
+	machine->bookmark = machine->last_witness;
+	for (Stage *stage = machine->stages; stage != NULL; stage = stage->next)
+		stage->expires_at = 0;
+}
+
 static void
 committed(Machine *machine, bool is_confirmed)
 {
@@ -173,7 +186,7 @@ committed(Machine *machine, bool is_confirmed)
 	machine->failures = machine->overruns = 0;
 
 	if (!is_confirmed)
-		machine_act(machine, ACTION_DOUBT)->ids = buffer_bytes(&machine->ids);
+		doubt_delivery(machine);
 	settle = machine_act(machine, ACTION_SETTLE);
 	settle->bookmark = machine->bookmark;
 	settle->has_load = machine->has_load && is_confirmed;

@@ -17,14 +17,18 @@
 #include "relay/replies.h"
 #include "settings.h"
 
-/* In broker timeouts: time for a dead broker's topics to be reassigned. */
-#define COMMIT_PATIENCE 12
-
 typedef struct FirstMessage
 {
 	bool is_known;
 	Position position;
 } FirstMessage;
+
+/* Time enough for a dead broker's topics to be reassigned. */
+static uint64
+commit_patience_ms(void)
+{
+	return (uint64) pulsar_broker_timeout_ms * 12;
+}
 
 static bool
 has_ended(const Reply *reply)
@@ -151,7 +155,8 @@ ending_perform(Ending *ending, const Action *action)
 								   1, on_checked, ending);
 	}
 	else if (action->kind == ACTION_CONFIRM)
-		begin_confirmation(ending, marker->ttl_ms);
+		begin_confirmation(ending, action->has_load ? commit_patience_ms()
+													: marker->ttl_ms);
 	else
 	{
 		mailbox_defer_failure(ending->mailbox);
@@ -172,9 +177,9 @@ void
 ending_poll(Ending *ending)
 {
 	if (ending->must_confirm)
-		begin_confirmation(
-			ending, (uint64) pulsar_broker_timeout_ms *
-						(ending->kind == ACTION_COMMIT ? COMMIT_PATIENCE : 1));
+		begin_confirmation(ending, ending->kind == ACTION_COMMIT
+									   ? commit_patience_ms()
+									   : (uint64) pulsar_broker_timeout_ms);
 	ending->must_confirm = false;
 	if (ending->confirmation == NULL ||
 		!confirmation_advance(ending->confirmation))

@@ -201,12 +201,18 @@ picker_holds_are_current(const Picker *picker)
 }
 
 static void
-put_off_retry(Obstacle *obstacle)
+retry_at(Obstacle *obstacle, TimestampTz time)
 {
-	obstacle->retry_at =
-		turn_back_off(&obstacle->retry_delay_ms, LONGEST_RETRY_MS);
+	obstacle->retry_at = time;
 	waiters_need_answers |= obstacle->is_on_trial;
 	obstacle->is_on_trial = false;
+}
+
+static void
+put_off_retry(Obstacle *obstacle)
+{
+	retry_at(obstacle,
+			 turn_back_off(&obstacle->retry_delay_ms, LONGEST_RETRY_MS));
 }
 
 static Obstacle *
@@ -422,7 +428,7 @@ load_obstacle(Picker *picker, Obstacle *obstacle, Load *load)
 	if (!uuid_equal(&row.id, &obstacle->row.id))
 		remove_obstacle(picker, obstacle);
 	else if (TransactionIdIsValid(scan.dirty.xmax))
-		obstacle->retry_at = turn_time_plus_ms(DISCARD_POLL_MS);
+		retry_at(obstacle, turn_time_plus_ms(DISCARD_POLL_MS));
 	else if (!obstruct_if_in_doubt(picker, &obstacle->row))
 	{
 		journal_get_topics(&scan, &row);

@@ -141,6 +141,9 @@ settle_in_doubt(const Server *server, Bytes ids, int64 below, bool is_gap)
 						   &server->id);
 		n_rows += doubt_rows(&scan, PG_INT64_MAX, is_gap);
 	}
+
+	/* A later relay could not find this out again. */
+	ForceSyncCommit();
 	turn_commit_xact();
 
 	waiters_need_answers = true;

@@ -48,7 +48,8 @@ sleep_until_answered(const pg_uuid_t *id, TimestampTz deadline, Failure *answer)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 		{
-			describe_unconfirmed(answer, id, "The wait timed out.");
+			if (!outcome_ends_wait(id, true, answer))
+				describe_unconfirmed(answer, id, "The wait timed out.");
 			return;
 		}
 		session_sleep_until(deadline);

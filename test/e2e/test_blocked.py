@@ -177,6 +177,26 @@ def test_a_wait_after_a_retry_that_fails_raises_the_error_again(sql, missing):
         sql.call("txn_wait", culprit)
 
 
+def test_a_wait_of_no_length_raises_it_too(sql, missing):
+    culprit = sql.send(missing.topic.name, "culprit")
+    sql.wait_for_status(culprit, "blocked")
+    with expect.raises(missing.sqlstate):
+        sql.execute("SELECT pulsar.txn_wait(%s, '0s')", culprit)
+
+
+def test_an_open_discard_does_not_keep_a_commit_from_hearing_its_error(db, sql, missing):
+    discarded = sql.send(missing.topic.name, "discarded")
+    sql.wait_for_status(discarded, "blocked")
+    other = db.connect()
+    with other.transaction(rollback=True):
+        other.discard(discarded)
+        sql.call("retry", discarded)
+        with sql.transaction():
+            sql.send(f"{missing.topic.name}_too", "refused")
+            sql.call("txn_commit")
+    assert sql.warnings == [missing.sqlstate]
+
+
 def test_retry_does_not_let_a_follower_overtake(db, sql, missing, new_topic):
     shared, free = new_topic(), new_topic()
     with sql.transaction():

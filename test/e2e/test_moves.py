@@ -57,7 +57,8 @@ class Move:
     def _release_during(self, ending, unload, farewell=Kind.CLOSE_PRODUCER):
         """Lets the delayed frame go once the topic has closed its producer, or its consumer."""
         ending.wait()
-        self.link.on(frames(farewell, self.moving), ending.release)
+        in_time = frames(farewell, self.moving, lambda _: not ending.released.is_set())
+        self.link.on(in_time, ending.release)
         timer = threading.Timer(self._delay, ending.release)
         timer.start()
         unload()
