@@ -20,7 +20,7 @@ pytest_plugins = ["secure_fixtures"]
 
 # Seconds from asking for the unload until the ending goes, at the latest; one for each attempt. The
 # coordinator has to reach the topic within some hundredths of a second, which vary with the load.
-DELAYS = [1, 0.04, 1, 0.02] * 20
+DELAYS = [0.01, 1, 0.02, 0.04, 0.005, 0.015, 0.08, 0.03] * 12
 
 # Other topics to close, which keep the namespace on its way for longer.
 BALLAST = 40
