@@ -131,13 +131,38 @@ is_witness_topic(const Server *server, const char *topic)
 				   strlen(WITNESS_TOPIC_PREFIX)) == 0;
 }
 
+/* A bulk send gives the same name over and over, and checking it is slow. */
+static const char *
+normalize_topic_cached(const char *text, const char *namespace,
+					   char topic[TOPIC_NAME_SIZE])
+{
+	static char last_text[TOPIC_NAME_SIZE];
+	static char last_namespace[TOPIC_NAME_SIZE];
+	static char last_topic[TOPIC_NAME_SIZE];
+	const char *problem;
+
+	if (last_topic[0] != '\0' && strcmp(text, last_text) == 0 &&
+		strcmp(namespace, last_namespace) == 0)
+	{
+		memcpy(topic, last_topic, TOPIC_NAME_SIZE);
+		return NULL;
+	}
+	if ((problem = normalize_topic(text, namespace, topic)) != NULL)
+		return problem;
+
+	strlcpy(last_text, text, TOPIC_NAME_SIZE);
+	strlcpy(last_namespace, namespace, TOPIC_NAME_SIZE);
+	strlcpy(last_topic, topic, TOPIC_NAME_SIZE);
+	return NULL;
+}
+
 void
 topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 			   char topic[TOPIC_NAME_SIZE])
 {
 	char *typed = text_argument(fcinfo, n, "topic");
-	const char *problem = normalize_topic(utf8_from_cstring(typed),
-										  server->options.namespace, topic);
+	const char *problem = normalize_topic_cached(
+		utf8_from_cstring(typed), server->options.namespace, topic);
 
 	if (problem != NULL)
 		ereport(
