@@ -42,6 +42,7 @@ on_answered(void *arg, const Reply *reply)
 {
 	Ending *ending = arg;
 	Mailbox *mailbox = ending->mailbox;
+	bool is_abort = ending->kind == ACTION_ABORT;
 
 	ending->must_confirm = reply->kind == REPLY_OK;
 	if (ending->must_confirm)
@@ -55,17 +56,15 @@ on_answered(void *arg, const Reply *reply)
 		ending->unfinished = ending->txn;
 	}
 
-	/* Ahead of the failure, after which the machine hears nothing. */
-	if (ending->kind == ACTION_COMMIT && has_ended(reply))
+	/* Ahead of any failure, after which the machine hears nothing. */
+	if (!is_abort && has_ended(reply))
 		mailbox_post(mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
 	mailbox_admit_failure(mailbox);
 
-	if (ending->kind == ACTION_COMMIT)
-		(void) coordinator_agreed(mailbox, reply);
-	else if (has_ended(reply))
+	if (is_abort && has_ended(reply))
 		mailbox_post(mailbox, (Event){.kind = EVENT_ALREADY_ENDED});
-	else if (reply->kind == REPLY_TIMED_OUT ||
-			 reply_is_refusal(reply, SERVER_UNKNOWN_ERROR))
+	else if (is_abort && (reply->kind == REPLY_TIMED_OUT ||
+						  reply_is_refusal(reply, SERVER_UNKNOWN_ERROR)))
 		mailbox_post(mailbox, (Event){.kind = EVENT_NO_ANSWER});
 	else
 		(void) coordinator_agreed(mailbox, reply);

@@ -137,10 +137,10 @@ class Move:
     def until_passed_over(self, end_during):
         ballast = f"persistent://{self._namespace}/ballast"
         self.broker.admin.create_topic(ballast, BALLAST)
+        self.broker.admin.request("PUT", f"{ballast.replace('://', '/')}/subscription/s")
         for delay in DELAYS:
             self._delay = delay
-            with self.topic.judge.subscribe(ballast):
-                self.topic.judge.publish(ballast, [b""] * BALLAST)
+            self.broker.admin.stats(ballast)  # Which loads it.
             sent = end_during(self.unload_namespace)
             if self.was_passed_over():
                 return sent
