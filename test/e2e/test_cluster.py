@@ -174,7 +174,7 @@ def drain(db, source):
         if not has_unloaded and "cannot finish" in (db.status().last_error or ""):
             has_unloaded = True
             for partition in partitions_of(source.topic):
-                with suppress(AdminError):  # It complains of the jam, but unloads.
+                with suppress(AdminError):  # It complains of the jam.
                     source.topic.admin.unload(partition)
         return source.backlog() == 0
 
