@@ -137,7 +137,7 @@ class Move:
     def until_passed_over(self, end_during):
         ballast = f"persistent://{self._namespace}/ballast"
         self.broker.admin.create_topic(ballast, BALLAST)
-        self.broker.admin.request("PUT", f"{ballast.replace('://', '/')}/subscription/s")
+        self.broker.admin.subscribe(ballast, "s")
         for delay in DELAYS:
             self._delay = delay
             self.broker.admin.stats(ballast)  # Which loads it.
@@ -254,7 +254,7 @@ def test_a_lost_answer_alone_raises_no_doubt(new_move):
 def test_nor_does_a_message_that_is_no_longer_kept(new_move):
     def is_truncated():
         with suppress(AdminError):  # It may be trimming already.
-            move.broker.admin.request("DELETE", f"{move.moving.replace('://', '/')}/truncate")
+            move.broker.admin.truncate(move.moving)
         return len(move.broker.admin.internal_stats(move.moving)["ledgers"]) == 1
 
     move = new_move(APP)

@@ -6,7 +6,7 @@ import urllib.error
 import urllib.request
 from typing import Any
 
-from rig.waiting import PATIENCE
+from rig.waiting import PATIENCE, wait_until
 
 
 class _FollowToOwner(urllib.request.HTTPRedirectHandler):
@@ -80,6 +80,17 @@ class Admin:
         except (AdminError, OSError, http.client.HTTPException):
             return False
 
+    def warm_up(self) -> None:
+        """Loads the system topics that a first transaction would have to wait for.
+
+        That takes a second of processor time, which on a busy machine outlasts a client's timeout.
+        """
+        for namespace in ("pulsar/system", "public/default"):
+            topic = f"persistent://{namespace}/warm_up"
+            self.create_topic(topic)
+            self.internal_stats(topic)
+        wait_until(lambda: self.has_loaded(topic), "the first transaction buffer")
+
     def create_namespace(self, namespace: str) -> None:
         self.request("PUT", f"namespaces/{namespace}", {})
 
@@ -117,6 +128,13 @@ class Admin:
 
     def terminate(self, topic: str) -> None:
         self.request("POST", f"{_path(topic)}/terminate")
+
+    def truncate(self, topic: str) -> None:
+        """Deletes every ledger but the current one."""
+        self.request("DELETE", f"{_path(topic)}/truncate")
+
+    def subscribe(self, topic: str, subscription: str) -> None:
+        self.request("PUT", f"{_path(topic)}/subscription/{subscription}")
 
     def rewind(self, topic: str, subscription: str) -> None:
         """Makes the broker forget the subscription's acknowledgements."""

@@ -90,9 +90,21 @@ class Broker(JavaServer):
             *("--no-functions-worker", "--no-stream-storage"),
         ]
 
+    @property
+    def _is_transactional(self) -> bool:
+        return self.settings["transactionCoordinatorEnabled"] == "true"
+
     def is_ready(self) -> bool:
-        transactional = self.settings["transactionCoordinatorEnabled"] == "true"
-        return self.admin.is_ready() and (not transactional or self.admin.has_coordinator())
+        return self.admin.is_ready() and (
+            not self._is_transactional or self.admin.has_coordinator()
+        )
+
+    def start(self) -> None:
+        """Only the first start warms it up: after a later one, tests meet it as users would."""
+        is_first = self._process is None
+        super().start()
+        if is_first and self._is_transactional:
+            self.admin.warm_up()
 
     def wipe(self) -> None:
         """Kills the broker and deletes its data; `start` then gives a new one at the same URL."""

@@ -138,6 +138,7 @@ class BrokerCluster:
                 member.launch()
             for member in self.members:
                 member.wait_until_ready()
+            self.admin.warm_up()
             self._servers = servers.pop_all()
         return self
 
