@@ -51,7 +51,6 @@ typedef enum CheckStep
 	CHECK_READING,
 	CHECK_RETENTION,
 	CHECK_PASSED,
-	CHECK_INCONCLUSIVE,
 	CHECK_FAILED
 } CheckStep;
 
@@ -152,13 +151,14 @@ confirmation_add(Confirmation *confirmation, const char *partition,
 		producer_check_owner(producer, on_owner_checked, check);
 }
 
+/* The verdict when nothing more can be found out. */
 static void
 give_up(Check *check)
 {
-	if (check->step == CHECK_RETENTION)
-		go_to(check, CHECK_FAILED);
-	else
-		go_to(check, check->is_marked ? CHECK_PASSED : CHECK_INCONCLUSIVE);
+	bool is_missing = check->step == CHECK_RETENTION;
+	bool lacks_proof = check->needs_proof && !check->is_marked;
+
+	go_to(check, is_missing || lacks_proof ? CHECK_FAILED : CHECK_PASSED);
 }
 
 static void
@@ -328,8 +328,7 @@ confirmation_advance(Confirmation *confirmation)
 		if (!advance_check(confirmation, check))
 			continue;
 		stop_waiting(confirmation->client, check);
-		if (check->step == CHECK_FAILED ||
-			(check->step == CHECK_INCONCLUSIVE && check->needs_proof))
+		if (check->step == CHECK_FAILED)
 		{
 			report_failure(confirmation, check);
 			confirmation->has_failed = true;

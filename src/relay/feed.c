@@ -26,14 +26,19 @@
 /* Of all feeds' arrivals that are not yet in a stock. */
 static int64 unstocked_bytes;
 
+static bool
+has_recent_rides(const Feed *feed)
+{
+	return turn_time < feed->last_ride_at + MS_TO_USECS(RIDE_MEMORY_MS);
+}
+
 static void
 on_open(void *arg)
 {
 	Feed *feed = arg;
 
 	feed->is_open = true;
-	feed->may_have_stranded =
-		turn_time < feed->last_ride_at + MS_TO_USECS(RIDE_MEMORY_MS);
+	feed->may_have_stranded = has_recent_rides(feed);
 	feed->failure.sqlstate = 0;
 }
 
@@ -79,7 +84,7 @@ feed_fail(Feed *feed, const Reply *reply)
 void
 feed_begin_ride(Feed *feed, TxnId txn)
 {
-	if (turn_time >= feed->last_ride_at + MS_TO_USECS(RIDE_MEMORY_MS))
+	if (!has_recent_rides(feed))
 		feed->n_rides = 0;
 	feed->last_ride_at = turn_time;
 	if (feed->n_rides == 0 ||
