@@ -39,7 +39,10 @@ on_sample(void *arg, const Reply *reply, Position first)
 static void
 prune_step(Subscription *subscription, Feed *feed)
 {
-	if (!turn_begin_xact() || !tables_exist())
+	SubscriptionDef current;
+
+	/* A seek that is yet to commit would make us wait for the floor's row. */
+	if (!subscription_try_lock(subscription, &current))
 		return;
 
 	stock_remove_below(&subscription->stock, feed->partition,

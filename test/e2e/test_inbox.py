@@ -80,6 +80,24 @@ def test_an_old_snapshot_cannot_acknowledge_a_pruned_message(db, sql, source, is
         late.ack(*taken)
 
 
+@quick_pruning
+def test_pruning_does_not_wait_for_an_open_seek(db, sql, new_source):
+    source, clock = new_source(), new_source()
+    source.topic.publish(["leaves a floor", "is due for pruning"])
+    source.take(sql)
+    wait_until(lambda: claims(sql) == 0, "the claim to be pruned")
+    relay, seeker = db.relay_pid(), db.connect()
+    with seeker.transaction(rollback=True):
+        source.take(sql)
+        seeker.call("seek", source.subscription, "2000-01-01")
+        for tick in numbered(2):  # By then ours has had the time to go.
+            clock.topic.publish([tick])
+            clock.take(sql)
+            wait_until(lambda: claims(sql) <= 1, "a later claim to be pruned")
+    wait_until(lambda: claims(sql) == 0, "all claims to be pruned")
+    assert db.relay_pid() == relay
+
+
 def test_a_cursor_reset_within_the_retention_repeats_nothing(broker, db, sql, source):
     source.topic.publish(numbered(5))
     source.take(sql, 5)
