@@ -36,6 +36,13 @@ COMMENT ON COLUMN pulsar.status.redos IS 'deliveries that met a fault and had to
 COMMENT ON COLUMN pulsar.status.suppressed_redeliveries IS 'acknowledged messages that the broker sent again, since then';
 
 CREATE VIEW pulsar.backlog WITH (security_barrier) AS
+WITH s AS MATERIALIZED (
+	SELECT s.id, s.name, f.srvowner,
+		   CASE WHEN r.state IN ('connecting', 'waiting') THEN r.last_error
+				WHEN r.state <> 'running' THEN 'the server is ' || r.state END AS error
+	FROM pulsar.servers s
+		JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name,
+		pulsar.relay_status(f.oid) r)
 SELECT j.id,
 	   s.name::text AS server,
 	   CASE WHEN d.id IS NOT NULL THEN 'in_doubt'
@@ -47,18 +54,18 @@ SELECT j.id,
 	   j.committed_at,
 	   CASE WHEN d.moved THEN 'a topic may have left its broker during the commit; see the server log'
 			WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
-			ELSE h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '') END AS error,
+			WHEN h.culprit IS NOT NULL THEN h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '')
+			ELSE s.error END AS error,
 	   CASE WHEN d.id IS NULL THEN nullif(h.culprit, j.id) END AS blocked_by
 FROM pulsar.journal j
-	JOIN pulsar.servers s ON s.id = j.server
-	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
+	JOIN s ON s.id = j.server
 	LEFT JOIN pg_catalog.pg_roles o ON o.oid = j.owner::oid
 	LEFT JOIN pulsar.doubts d ON (d.id, d.server) = (j.id, j.server)
 	LEFT JOIN LATERAL (SELECT h.culprit, h.error, h.detail
 					   FROM pulsar.holds h
 					   WHERE h.server = j.server AND h.topic = ANY (j.topics) AND h.since <= j.order_number
 					   ORDER BY h.since LIMIT 1) h ON true
-WHERE pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(f.srvowner, 'USAGE') OR pg_has_role(o.oid, 'USAGE')
+WHERE pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(s.srvowner, 'USAGE') OR pg_has_role(o.oid, 'USAGE')
 ORDER BY s.name, j.order_number;
 COMMENT ON VIEW pulsar.backlog IS 'a row for each committed transaction that is not yet delivered, in delivery order';
 COMMENT ON COLUMN pulsar.backlog.id IS 'what txn_send returned';
@@ -68,7 +75,7 @@ COMMENT ON COLUMN pulsar.backlog.topics IS 'the topics that it sends to';
 COMMENT ON COLUMN pulsar.backlog.messages IS 'how many it sends; backlog_messages(id) shows them';
 COMMENT ON COLUMN pulsar.backlog.bytes IS 'its size';
 COMMENT ON COLUMN pulsar.backlog.committed_at IS 'when the database committed it';
-COMMENT ON COLUMN pulsar.backlog.error IS 'why it is blocked or in doubt';
+COMMENT ON COLUMN pulsar.backlog.error IS 'why it is blocked or in doubt, or else why its server is not delivering';
 COMMENT ON COLUMN pulsar.backlog.blocked_by IS 'the transaction that it waits behind, if the fault is not its own';
 
 CREATE FUNCTION pulsar.subscription_status(subscription_id uuid) RETURNS TABLE (

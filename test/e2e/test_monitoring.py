@@ -64,3 +64,14 @@ def test_an_outage_is_logged_once_and_so_is_its_end(cluster, link, new_database)
     db.wait_for_state("running", db.name)
     states = re.findall(rf'pulsar server "{db.name}" is (\w+)', cluster.log(position))
     assert states == ["connecting", "running"]
+
+
+def test_the_backlog_gives_the_servers_reason(new_database, unreachable_url):
+    db = new_database()
+    db.add_server(unreachable_url)
+    sql = db.connect()
+    sql.send("t", "x")
+    error = wait_until(lambda: sql.value("SELECT error FROM pulsar.backlog"), "a reason")
+    assert "could not connect" in error
+    sql.call("pause")
+    assert sql.row("SELECT state, error FROM pulsar.backlog") == ("pending", "the server is paused")
