@@ -199,13 +199,22 @@ pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
 		def.must_seek = existing.must_seek;
 		def.seek_to = existing.seek_to;
 	}
-	else if (choose_identity(&def))
+	else if (choose_identity(&def) && wait && xact_will_post(NEWS_UNSUBSCRIBE))
 	{
 		/*
 		 * The relay can unsubscribe a dropped one while we wait, but not one
 		 * whose dropping is ours and uncommitted.
 		 */
-		wait = wait && !xact_will_post(NEWS_UNSUBSCRIBE);
+		wait = false;
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "subscription \"%s\" is created on the broker only after this transaction has committed",
+				 def.name),
+			 errdetail("Its predecessor has to be unsubscribed first."),
+			 errhint(
+				 "Call create_subscription() again after the commit to wait for that.")));
 	}
 	subscription_write(&def);
 	xact_post_at_commit(NEWS_CATALOG);

@@ -120,6 +120,15 @@ def test_unsubscribing_takes_effect_at_commit(broker, sql, new_source, partition
     )
 
 
+def test_subscribing_anew_in_the_same_transaction_says_that_it_cannot_wait(sql, source):
+    source.topic.publish(["a"])
+    with sql.transaction():
+        sql.call("drop_subscription", source.subscription, unsubscribe=True)
+        sql.call("create_subscription", source.subscription, source.topic.name)
+    assert sql.warnings == [expect.NOT_IN_PREREQUISITE_STATE]
+    assert source.remaining(sql) == ["a"]
+
+
 def test_only_a_number_makes_a_name_a_partitions(sql, topic):
     def subscribe(name, topic_name):
         sql.call("create_subscription", name, topic_name, broker_name="b", wait=False)
