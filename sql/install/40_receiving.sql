@@ -40,7 +40,8 @@ CREATE FUNCTION pulsar.txn_ack(id text[], correlation_id text DEFAULT NULL) RETU
 AS 'MODULE_PATHNAME', 'pg_pulsar_txn_ack_array' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.txn_ack(text[], text) IS 'acknowledges messages if the transaction commits, and returns the transaction''s id';
 
-CREATE FUNCTION pulsar.txn_nack(id text, delay interval DEFAULT NULL, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION pulsar.txn_nack(
+	id text, delay interval DEFAULT NULL, reason text DEFAULT NULL, correlation_id text DEFAULT NULL) RETURNS void
 AS 'MODULE_PATHNAME', 'pg_pulsar_txn_nack' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.txn_nack IS 'gives a message back for later, whether or not the transaction commits';
 

@@ -1,6 +1,7 @@
 CREATE FUNCTION pulsar.list_dead_letters(subscription_id uuid) RETURNS TABLE (
 	subscription text, id text, topic text, key text, payload bytea, properties jsonb, ordering_key text,
-	publish_time timestamptz, event_time timestamptz, attempts integer, failed_at timestamptz, error text)
+	publish_time timestamptz, event_time timestamptz, attempts integer, failed_at timestamptz, error text,
+	schema_version bigint, partition integer)
 AS 'MODULE_PATHNAME', 'pg_pulsar_list_dead_letters' LANGUAGE C STRICT;
 COMMENT ON FUNCTION pulsar.list_dead_letters IS 'internal: for pulsar.dead_letters';
 
@@ -19,6 +20,8 @@ COMMENT ON COLUMN pulsar.dead_letters.event_time IS 'as received';
 COMMENT ON COLUMN pulsar.dead_letters.attempts IS 'how often it was tried';
 COMMENT ON COLUMN pulsar.dead_letters.failed_at IS 'when it became a dead letter';
 COMMENT ON COLUMN pulsar.dead_letters.error IS 'why its last attempt failed; for its owner only';
+COMMENT ON COLUMN pulsar.dead_letters.schema_version IS 'as received';
+COMMENT ON COLUMN pulsar.dead_letters.partition IS 'as received';
 GRANT SELECT ON pulsar.dead_letters TO PUBLIC;
 
 CREATE FUNCTION pulsar.redrive(subscription text, id text DEFAULT NULL) RETURNS bigint

@@ -37,6 +37,8 @@ add_letter(Rows *rows, const SubscriptionDef *def, const TableScan *scan,
 	row_add(rows, Int32GetDatum(letter->attempts), false);
 	row_add(rows, TimestampTzGetDatum(letter->failed_at), false);
 	row_add_cstring(rows, with_contents ? letter->error : NULL);
+	row_add_schema_version(rows, letter->schema_version);
+	row_add_partition(rows, &letter->id);
 	row_end(rows);
 }
 

@@ -33,7 +33,6 @@ add_message(void *arg, const Received *received)
 	Reception *reception = arg;
 	Rows *rows = &reception->rows;
 	const Message *message = &received->message;
-	ByteReader version = {received->schema_version};
 	char id[MESSAGE_ID_TEXT_SIZE];
 
 	message_id_format(&received->id, id);
@@ -46,11 +45,9 @@ add_message(void *arg, const Received *received)
 	row_add_time(rows, received->id.publish_time);
 	row_add_time(rows, message->event_time);
 	row_add(rows, Int32GetDatum(received->attempt), false);
-	row_add(rows, UInt64GetDatum(reader_u64(&version)),
-			received->schema_version.len != sizeof(uint64));
+	row_add_schema_version(rows, received->schema_version);
 	row_add_utf8(rows, message->ordering_key);
-	row_add(rows, Int32GetDatum(received->id.partition),
-			received->id.partition == NOT_PARTITIONED);
+	row_add_partition(rows, &received->id);
 	row_add_cstring(rows, reception->subscription.name);
 	row_end(rows);
 }
@@ -196,6 +193,8 @@ pg_pulsar_txn_nack(PG_FUNCTION_ARGS)
 	require_writable("txn_nack()");
 	parse_message_id(PG_GETARG_DATUM(0), PG_ARGISNULL(0), &id);
 	delay_us = duration_argument(fcinfo, 1, "delay", DEFAULT_DELAY);
+	if (!PG_ARGISNULL(3))
+		return forward_call(fcinfo, 3);
 
 	request = request_create(REQUEST_NACK, resolve_id(&id, &def), &def);
 	request->message = id;

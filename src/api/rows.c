@@ -91,6 +91,22 @@ row_add_bytes(Rows *rows, Bytes bytes)
 }
 
 void
+row_add_schema_version(Rows *rows, Bytes version)
+{
+	ByteReader reader = {version};
+
+	row_add(rows, UInt64GetDatum(reader_u64(&reader)),
+			version.len != sizeof(uint64));
+}
+
+void
+row_add_partition(Rows *rows, const MessageId *id)
+{
+	row_add(rows, Int32GetDatum(id->partition),
+			id->partition == NOT_PARTITIONED);
+}
+
+void
 row_add_time(Rows *rows, uint64 unix_ms)
 {
 	row_add(rows, TimestampTzGetDatum(timestamp_from_unix_ms(unix_ms)),

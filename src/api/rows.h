@@ -10,6 +10,7 @@
 
 #include "funcapi.h"
 
+#include "store/message_id.h"
 #include "wire/message.h"
 
 /* The result of a set-returning function, built up row by row. */
@@ -36,6 +37,8 @@ extern void row_add_utf8(Rows *rows, Bytes text);
 extern void row_add_bytes(Rows *rows, Bytes bytes);
 extern void row_add_time(Rows *rows, uint64 unix_ms); /* NULL for 0 */
 extern void row_add_properties(Rows *rows, const Message *message);
+extern void row_add_schema_version(Rows *rows, Bytes version);
+extern void row_add_partition(Rows *rows, const MessageId *id);
 
 /* Add a pulsar.outgoing_message for each record. */
 extern void rows_add_sends(Rows *rows, const char *server, List *topics,

@@ -192,7 +192,7 @@ local_invoke(FunctionCallInfo function, Answer *answer)
 
 	if (function->flinfo->fn_retset)
 		send_rows(&set);
-	else
+	else if (get_func_rettype(function->flinfo->fn_oid) == UUIDOID)
 		answer->txn = *DatumGetUUIDP(result);
 	FreeExprContext(set.econtext, true);
 }

@@ -1,5 +1,9 @@
 """Messages that use up max_attempts, and redriving them."""
 
+from contextlib import closing
+
+from pulsar.schema import StringSchema
+
 from rig.judge import Outgoing
 from rig.waiting import wait_until
 from topics import texts
@@ -42,6 +46,17 @@ def test_one_bad_message_in_a_batch_becomes_one_dead_letter(db, sql, new_source)
     (letter,) = dead_letters(sql, 1)
     assert (letter.payload, letter.key, letter.properties) == (b"bad", "key0", {"a": "b"})
     assert (letter.attempts, letter.error, letter.event_time.timestamp()) == (3, "failure 3", 1)
+
+
+def test_a_dead_letter_has_the_partition_and_schema_version(sql, new_source, judge):
+    source = new_source(2, max_attempts=1)
+    partition = f"{source.topic.name}-partition-1"
+    with closing(judge.client.create_producer(partition, schema=StringSchema())) as producer:
+        producer.send("bad")
+    (message,) = fail(sql, source)
+    (letter,) = dead_letters(sql, 1)
+    assert (letter.partition, letter.schema_version) == (1, 0)
+    assert (message.partition, message.schema_version) == (1, 0)
 
 
 def test_success_at_the_last_attempt_makes_no_dead_letter(sql, new_source):
