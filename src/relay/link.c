@@ -15,6 +15,7 @@
 
 #include "ipc/relays.h"
 #include "ipc/reports.h"
+#include "relay/acks.h"
 #include "relay/link.h"
 #include "relay/turn.h"
 
@@ -39,7 +40,7 @@ add_subscription(Link *link, const SubscriptionDef *def)
 
 /* Reservations are lost, as in a restart. */
 static void
-stop_consuming(Link *link)
+start_subscriptions_over(Link *link, bool also_disconnected)
 {
 	ListCell *cell;
 
@@ -48,7 +49,7 @@ stop_consuming(Link *link)
 		Subscription *old = lfirst(cell);
 		Subscription *fresh;
 
-		if (old->client == NULL)
+		if (old->client == NULL && !also_disconnected)
 			continue;
 		fresh = subscription_create(&old->def);
 		fresh->declared_by = old->declared_by;
@@ -60,9 +61,12 @@ stop_consuming(Link *link)
 static void
 drop_client(Link *link)
 {
+	ListCell *cell;
+
 	if (link->client == NULL)
 		return;
-	stop_consuming(link);
+	foreach(cell, link->subscriptions)
+		subscription_disconnect(lfirst(cell));
 	client_destroy(link->client);
 	link->client = NULL;
 	link->client_number = 0;
@@ -146,6 +150,8 @@ link_refresh(Link *link, const Server *server, const Failure *problem)
 
 	if (server->epoch != link->server.epoch || problem->sqlstate != 0)
 		drop_courier(link);
+	if (server->epoch != link->server.epoch || options_changed)
+		start_subscriptions_over(link, true);
 	if (options_changed)
 		drop_client(link);
 	if (options_changed && link->courier != NULL)
@@ -274,6 +280,18 @@ advance_subscriptions(Link *link)
 	}
 }
 
+static void
+rest(Link *link)
+{
+	ListCell *cell;
+
+	drop_client(link);
+
+	/* Nothing is sent, but the last delivery waits for these queues. */
+	foreach(cell, link->subscriptions)
+		acks_flush(lfirst(cell));
+}
+
 static const Failure *
 receiving_failure(const Link *link)
 {
@@ -352,11 +370,11 @@ link_advance(Link *link, bool shutting_down)
 		courier_advance(link->courier, may_run && !shutting_down);
 
 	if (!may_run)
-		drop_client(link);
+		rest(link);
 	else if (link->courier == NULL || courier_is_in_charge(link->courier))
 		advance_subscriptions(link);
 	else
-		stop_consuming(link);
+		start_subscriptions_over(link, false);
 
 	if (link->slot != NULL && !shutting_down)
 		publish_report(link);

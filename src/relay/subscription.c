@@ -53,13 +53,33 @@ close_feeds(Subscription *subscription)
 }
 
 void
+subscription_disconnect(Subscription *subscription)
+{
+	ListCell *cell;
+
+	if (subscription->client == NULL)
+		return;
+
+	crew_dismiss(&subscription->crew);
+	subscription->crew = (Crew){0};
+	close_feeds(subscription);
+	client_cancel(subscription->client, subscription);
+	subscription->client = NULL;
+	subscription->is_counting = subscription->has_new_count = false;
+	subscription->count_at = 0;
+
+	/* Whatever is still wrong will be found again. */
+	subscription->count_failure.sqlstate = 0;
+	subscription->rewound.sqlstate = subscription->unreadable.sqlstate = 0;
+	foreach(cell, subscription->feeds)
+		((Feed *) lfirst(cell))->failure.sqlstate = 0;
+}
+
+void
 subscription_destroy(Subscription *subscription)
 {
-	crew_dismiss(&subscription->crew);
 	stock_clear(&subscription->stock);
-	close_feeds(subscription);
-	if (subscription->client != NULL)
-		client_cancel(subscription->client, subscription);
+	subscription_disconnect(subscription);
 	MemoryContextDelete(subscription->memory);
 }
 

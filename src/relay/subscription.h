@@ -45,6 +45,9 @@ typedef struct Subscription
 extern Subscription *subscription_create(const SubscriptionDef *def);
 extern void subscription_destroy(Subscription *subscription);
 
+/* Leave the broker, but keep reservations, leases, delays and attempts. */
+extern void subscription_disconnect(Subscription *subscription);
+
 /* NULL if there is none with this id. */
 extern Subscription *subscription_find(List *subscriptions, const void *id);
 
