@@ -108,6 +108,36 @@ END
 $$;
 SELECT * FROM drain();
 
+-- So may one that sends from a cursor's query.
+CREATE OR REPLACE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+	sent record;
+BEGIN
+	FOR sent IN SELECT send('order' || NEW.n) LOOP
+	END LOOP;
+	RETURN NULL;
+END
+$$;
+BEGIN;
+INSERT INTO orders VALUES (6);
+SELECT send('fourth'), pulsar.txn_commit(wait => false) IS NOT NULL;
+SELECT attempt('SET CONSTRAINTS ALL IMMEDIATE');
+COMMIT;
+SELECT * FROM drain();
+
+-- A failed transaction's COMMIT says nothing about the next.
+BEGIN;
+SELECT 1 / 0;
+COMMIT;
+DO $$
+BEGIN
+	PERFORM send('fifth'), pulsar.txn_commit(wait => false);
+	SET CONSTRAINTS ALL IMMEDIATE;
+	RAISE NOTICE '%', attempt('INSERT INTO orders VALUES (7)');
+END
+$$;
+SELECT * FROM drain();
+
 SELECT pulsar.txn_begin();
 SELECT attempt($$SELECT pulsar.txn_begin(timeout => '-1s')$$);
 SELECT attempt($$SELECT pulsar.txn_begin(lifetime => '0')$$);

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 from commands.environment import python_environment
 from commands.shown import run_shown
@@ -14,7 +15,7 @@ from rig.building import build, build_directory, is_from_conda, make_command
 from rig.cluster import Cluster
 from rig.installation import staged_installation
 from rig.jars import broker_jars
-from rig.progress import step
+from rig.progress import run_quietly, step
 from rig.releases import RELEASES, chosen_release
 from rig.sanitizers import sanitizing
 
@@ -74,6 +75,13 @@ def _impossible_tests(pg_config: str) -> dict[str, str]:
         tests["test_packaging.py::test_a_package_runs"] = "this build needs compiler flags of ours"
     elif sanitizing():
         tests[mariadb] = "mysql_fdw loads a library with RTLD_DEEPBIND, which ASan refuses"
+    version, localedir = run_quietly([pg_config, "--version", "--localedir"]).splitlines()
+    if version.startswith("PostgreSQL 14"):
+        tests["test_publications.py::test_a_replicated_commit_prepared_is_delivered"] = (
+            "PostgreSQL 14 does not replicate in two phases"
+        )
+    if not any(Path(localedir).glob("ru/LC_MESSAGES/postgres-*.mo")):
+        tests["test_good_citizen.py::test_nor_does_its_severity"] = "this build has no translations"
     if chosen_release() is RELEASES["3.0"]:
         tests["test_staging.py::test_a_commit_after_an_administrator_has_aborted_it"] = (
             "an administrator of Pulsar 3.0 cannot abort a transaction"

@@ -191,13 +191,11 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 }
 
 static bool
-ends_prepared_transaction(Node *statement)
+is_either(Node *statement, TransactionStmtKind a, TransactionStmtKind b)
 {
 	return IsA(statement, TransactionStmt) &&
-		   (((TransactionStmt *) statement)->kind ==
-				TRANS_STMT_COMMIT_PREPARED ||
-			((TransactionStmt *) statement)->kind ==
-				TRANS_STMT_ROLLBACK_PREPARED);
+		   (((TransactionStmt *) statement)->kind == a ||
+			((TransactionStmt *) statement)->kind == b);
 }
 
 static void
@@ -207,8 +205,12 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		   QueryCompletion *completion)
 {
 	/* The statement may be freed by the time that it has run. */
-	bool ends_prepared = ends_prepared_transaction(planned->utilityStmt) &&
-						 !RecoveryInProgress() && tables_exist();
+	bool commits =
+		is_either(planned->utilityStmt, TRANS_STMT_COMMIT, TRANS_STMT_PREPARE);
+	bool ends_prepared =
+		is_either(planned->utilityStmt, TRANS_STMT_COMMIT_PREPARED,
+				  TRANS_STMT_ROLLBACK_PREPARED) &&
+		!RecoveryInProgress() && tables_exist();
 	ErrorContextCallback discretion = {error_context_stack, hide_statement};
 
 	if (changes_login(planned->utilityStmt))
@@ -218,11 +220,14 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 			require_public_mapping(
 				(CreateUserMappingStmt *) planned->utilityStmt);
 	}
-	make_way_for(planned->utilityStmt);
+	make_way_for(planned->utilityStmt, context == PROCESS_UTILITY_TOPLEVEL);
 	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
 		planned, query, read_only_tree, context, parameters, environment,
 		destination, completion);
 	error_context_stack = discretion.previous;
+
+	if (commits)
+		xact_note_commit_statement();
 
 	/* No callback fires for the prepared transaction itself. */
 	if (ends_prepared)

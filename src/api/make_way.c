@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
@@ -19,7 +20,7 @@
 #include "convert.h"
 #include "held/sleep.h"
 #include "ipc/held_slots.h"
-#include "xact/callbacks.h"
+#include "xact/suspension.h"
 
 /* How long a client that has disconnected may take to exit. */
 #define CLIENT_PATIENCE_MS 1000
@@ -103,15 +104,32 @@ stop_held_sessions(Oid database)
 	(void) held_slots_stop_database(database, true);
 }
 
+static bool
+is_taken(const char *name)
+{
+	return OidIsValid(get_database_oid(name, true));
+}
+
+static bool
+will_be_refused(Node *statement, bool is_top_level)
+{
+	if (IsA(statement, RenameStmt))
+		return is_taken(((RenameStmt *) statement)->newname);
+	return IsInTransactionBlock(is_top_level) ||
+		   (IsA(statement, CreatedbStmt) &&
+			is_taken(((CreatedbStmt *) statement)->dbname));
+}
+
 /* A command that is going to be refused must not interrupt the relay. */
 void
-make_way_for(Node *statement)
+make_way_for(Node *statement, bool is_top_level)
 {
 	const char *name = database_needed_alone(statement);
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 
 	if (!OidIsValid(database) ||
-		(database == MyDatabaseId && !IsA(statement, CreatedbStmt)))
+		(database == MyDatabaseId && !IsA(statement, CreatedbStmt)) ||
+		will_be_refused(statement, is_top_level))
 		return;
 	if (database_ownercheck(database, GetUserId()) ||
 		(IsA(statement, CreatedbStmt) && may_copy_as_template(database)))

@@ -11,6 +11,6 @@
 #include "nodes/nodes.h"
 
 /* For every utility statement, before it runs. */
-extern void make_way_for(Node *statement);
+extern void make_way_for(Node *statement, bool is_top_level);
 
 #endif /* API_MAKE_WAY_H */

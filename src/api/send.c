@@ -22,6 +22,7 @@
 #include "settings.h"
 #include "store/record.h"
 #include "store/schemas.h"
+#include "xact/callbacks.h"
 #include "xact/transaction.h"
 
 /* Every chunk of a message repeats these, so they must fit in a frame. */
@@ -268,6 +269,7 @@ pg_pulsar_txn_messages(PG_FUNCTION_ARGS)
 	Listing listing;
 
 	require_preload();
+	xact_join();
 	rows_begin(&listing.rows, fcinfo);
 	foreach_outbox_number(i)
 	{

@@ -66,11 +66,6 @@ call_handler(SPIPlanPtr plan, BatchMessage *message)
 	if (txn_watched_is_given_back())
 		elog(ERROR, "the handler has given its message back");
 
-	/* It would have dropped the sends of the other messages too. */
-	if (txn_state()->phase == TXN_ABORTED || txn_state()->first_outbox > 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-						errmsg("a consumer's handler cannot call txn_abort()"),
-						errhint("Raise an exception instead.")));
 	if (txn_state()->phase == TXN_SEALED)
 		(void) txn_open(0);
 	running = NULL;

@@ -91,7 +91,7 @@ typedef struct SessionSlot
 
 	/* Transactions that receive are numbered; see relay/holder.c. */
 	uint64 last_ended;
-	uint32 committed_receives;	/* of that one */
+	uint32 committed_receives;	/* of that one, unless it aborted */
 	TransactionId prepared_xid; /* if it was prepared */
 
 	/* See ipc/waiter.c. */

@@ -98,18 +98,23 @@ check_holder(Holder *holder)
 {
 	Ending ending = {0};
 
-	if (holder->xact.number != 0)
+	if (holder->xact.number != 0 && !holder->is_prepared)
 	{
 		ending = read_ending(holder->xact);
 		if (!TransactionIdIsValid(ending.prepared_xid))
 			return ending;
-		holder->xact.number = 0;
+		holder->is_prepared = true;
+		holder->prepared_receives = ending.committed_receives;
 		holder->xid = ending.prepared_xid;
 	}
 
 	(void) turn_time_plus_ms(CLAIM_POLL_MS);
 	ending.has_ended =
 		turn_begin_xact() && !TransactionIdIsInProgress(holder->xid);
+	ending.committed_receives =
+		ending.has_ended && TransactionIdDidCommit(holder->xid)
+			? holder->prepared_receives
+			: 0;
 	return ending;
 }
 

@@ -23,6 +23,8 @@ typedef struct Holder
 	dlist_node node;
 	SessionXact xact;  /* none if it is known only by a claim */
 	TransactionId xid; /* if it has one, as far as we know */
+	bool is_prepared;  /* so its session has gone on to others */
+	uint32 prepared_receives;
 	dlist_head offers; /* in the order of handing out */
 	uint32 last_call_number;
 	bool has_undone_offers;

@@ -34,6 +34,7 @@
 
 #define LONGEST_RETRY_MS 15000
 #define DISCARD_POLL_MS 100
+#define UNCOMMITTED_POLL_MS 1000
 #define UNBATCHED_MS (5 * 60 * 1000)
 
 typedef struct Obstacle
@@ -368,7 +369,11 @@ scan_journal(Picker *picker, Load *load, bool *saw_rows)
 		MemoryContextSwitchTo(row_memory);
 		journal_get_header(&scan, &row);
 		if (!scan_row_is_visible(&scan, snapshot))
+		{
+			/* Logical replication commits a prepared row without a word. */
+			picker->scan_at = turn_time_plus_ms(UNCOMMITTED_POLL_MS);
 			floor = Min(floor, row.order_number);
+		}
 		else if (may_go(picker, &scan, &row, any_doubts))
 		{
 			/* A staged row has a Pulsar transaction to itself. */

@@ -42,12 +42,12 @@
 typedef struct Duties
 {
 	bool joined; /* false in all that never use the extension */
+	bool has_run_commit_statement;
 	bool journal_written;
 	bool has_order_number;
 	bool has_reservations;
 	bool is_numbered;
 	uint32 news_at_commit;
-	Oid suspended_database;
 } Duties;
 
 static Duties duties;
@@ -102,11 +102,16 @@ xact_number(void)
 }
 
 void
-xact_suspend_relay(Oid database)
+xact_note_commit_statement(void)
 {
-	duties.joined = true;
-	if (!OidIsValid(duties.suspended_database) && relay_suspend(database))
-		duties.suspended_database = database;
+	/* One that has aborted gets no further callback that would reset this. */
+	duties.has_run_commit_statement = IsTransactionState();
+}
+
+bool
+xact_has_run_commit_statement(void)
+{
+	return duties.has_run_commit_statement;
 }
 
 static void
@@ -134,14 +139,9 @@ write_journal(const pg_uuid_t *id)
 }
 
 static void
-PreCommit_Pulsar(void)
+commit_operations(const pg_uuid_t *id)
 {
-	const TxnState *state = txn_state();
 	MemoryContext caller;
-
-	duties.journal_written = true;
-	if (state->phase != TXN_OPEN && state->phase != TXN_SEALED)
-		return;
 
 	txn_check_lifetime();
 	if (XactReadOnly)
@@ -154,9 +154,23 @@ PreCommit_Pulsar(void)
 	/* A procedure commits in memory that lasts as long as the procedure. */
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	write_journal(&state->id);
+	write_journal(id);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+PreCommit_Pulsar(void)
+{
+	const TxnState *state = txn_state();
+
+	duties.journal_written = true;
+	if (state->phase == TXN_OPEN || state->phase == TXN_SEALED)
+		commit_operations(&state->id);
+
+	/* Also of those that txn_abort has retired. */
+	for (int i = 0; i < txn_outbox_count(); i++)
+		outbox_close_file(txn_outbox(i));
 }
 
 static void
@@ -176,6 +190,12 @@ xact_begin_round(bool is_lenient)
 {
 	in_round = true;
 	round_is_lenient = is_lenient;
+}
+
+bool
+xact_is_in_round(void)
+{
+	return in_round;
 }
 
 bool
@@ -207,6 +227,10 @@ announce_rows(XactEvent event)
 		else
 			backlog_bytes_add(server, n_bytes);
 	}
+
+	/* So that the relay watches the row; its commit may go unannounced. */
+	if (event == XACT_EVENT_PREPARE)
+		duties.news_at_commit |= NEWS_JOURNAL;
 }
 
 /* Runs after the commit record, where an error would restart the cluster. */
@@ -224,7 +248,7 @@ AtEOXact_Pulsar(XactEvent event)
 			awaited = *txn_state();
 	}
 	if (duties.is_numbered && !in_round)
-		publish_ending(event == XACT_EVENT_COMMIT ? txn_state()->n_receives : 0,
+		publish_ending(rows_remain ? txn_state()->n_receives : 0,
 					   event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny()
 												   : InvalidTransactionId);
 
@@ -237,8 +261,6 @@ AtEOXact_Pulsar(XactEvent event)
 					 (duties.has_reservations ? NEWS_ENDING : 0));
 	else if (duties.has_reservations)
 		relay_notify_if_running(NEWS_ENDING);
-	if (OidIsValid(duties.suspended_database))
-		relay_resume(duties.suspended_database);
 
 	prepare_release();
 	AtEOXact_Receiving();

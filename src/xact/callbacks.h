@@ -29,10 +29,12 @@ extern uint64 xact_number(void);
  * attempt.
  */
 extern void xact_begin_round(bool is_lenient);
+extern bool xact_is_in_round(void);
 extern bool xact_is_lenient(void);
 extern void xact_end_round(void);
 
-/* Keep a database's relay stopped until this transaction ends. */
-extern void xact_suspend_relay(Oid database);
+/* After COMMIT or PREPARE TRANSACTION, only deferred work is left to run. */
+extern void xact_note_commit_statement(void);
+extern bool xact_has_run_commit_statement(void);
 
 #endif /* XACT_CALLBACKS_H */

@@ -229,10 +229,17 @@ outbox_make_confidential(Outbox *outbox, Oid owner)
 }
 
 void
-outbox_destroy(Outbox *outbox)
+outbox_close_file(Outbox *outbox)
 {
 	if (outbox->spill >= 0)
 		FileClose(outbox->spill);
+	outbox->spill = -1;
+}
+
+void
+outbox_destroy(Outbox *outbox)
+{
+	outbox_close_file(outbox);
 	if (outbox->topic_numbers != NULL)
 		hash_destroy(outbox->topic_numbers);
 	buffer_free(&outbox->tail);

@@ -31,7 +31,13 @@ extern void outbox_add_ack(Outbox *outbox, const MessageId *id);
 /* Give its contents to a role that may read them, in place of the sender. */
 extern void outbox_make_confidential(Outbox *outbox, Oid owner);
 
-/* None of these can fail. */
+/*
+ * To be called before the commit, since this may log, which can fail.  The
+ * sends cannot be read afterwards.
+ */
+extern void outbox_close_file(Outbox *outbox);
+
+/* After that, none of these can fail. */
 extern void outbox_destroy(Outbox *outbox);
 extern OutboxMark outbox_mark(const Outbox *outbox);
 extern void outbox_truncate(Outbox *outbox, const OutboxMark *mark);

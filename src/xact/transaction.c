@@ -67,13 +67,16 @@ txn_check_lifetime(void)
  * No hook announces that deferred triggers are firing.  But a trigger that
  * belongs to a statement runs under that statement's portal and snapshot.  At
  * a top-level commit the portal is gone, and a procedure's COMMIT has taken
- * the snapshot from it.
+ * the snapshot from it.  A trigger's own cursor hides that, and then only a
+ * COMMIT statement tells.
  */
 static bool
 in_deferred_trigger_at_commit(void)
 {
 	if (DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) == 0)
 		return false;
+	if (xact_has_run_commit_statement())
+		return true;
 	return ActivePortal == NULL || (ActivePortal->portalSnapshot == NULL &&
 									(ActivePortal->commandTag == CMDTAG_CALL ||
 									 ActivePortal->commandTag == CMDTAG_DO));
@@ -289,8 +292,15 @@ txn_seal(bool await_delivery, int64 timeout_us)
 const pg_uuid_t *
 txn_drop_operations(void)
 {
-	TxnState *state = state_for_ending(TXN_SEALED);
+	TxnState *state;
 
+	/* It would drop the sends and acknowledgements of the whole batch. */
+	if (xact_is_in_round())
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+						errmsg("a consumer's handler cannot call txn_abort()"),
+						errhint("Raise an exception instead.")));
+
+	state = state_for_ending(TXN_SEALED);
 	foreach_outbox_number(i)
 	{
 		ByteReader acks = {outbox_acks(txn_outbox(i))};

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <locale.h>
+
 #include "storage/ipc.h"
 #include "storage/procsignal.h"
 #include "tcop/pquery.h"
@@ -93,17 +95,22 @@ reason_to_stop(TimestampTz deadline)
 }
 
 /*
- * Even a WARNING can raise an error: if the client's encoding lacks one of its
- * characters, or one of those in its CONTEXT.  So send ASCII, and no context.
+ * Even a WARNING can raise an error: if the client's encoding lacks a character
+ * of its text, its CONTEXT or its translated severity.  So send ASCII, with no
+ * context and no translation.
  */
 static void
 warn_after_commit(Failure *failure)
 {
 	ErrorContextCallback *context = error_context_stack;
+	char locale[MAXPGPATH];
 
 	failure_make_ascii(failure);
 	error_context_stack = NULL;
+	strlcpy(locale, setlocale(LC_MESSAGES, NULL), sizeof(locale));
+	(void) setlocale(LC_MESSAGES, "C");
 	failure_report(WARNING, failure);
+	(void) setlocale(LC_MESSAGES, locale);
 	error_context_stack = context;
 }
 

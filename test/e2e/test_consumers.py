@@ -90,6 +90,7 @@ FAILURES = {
     "a hang": ("PERFORM pg_sleep(3600);", "timeout"),
     "a hang at commit": ("INSERT INTO sleepers VALUES (1);", "timeout"),
     "txn_abort": ("PERFORM pulsar.txn_send('t', 'm'), pulsar.txn_abort();", "txn_abort"),
+    "txn_abort at commit": ("INSERT INTO aborters VALUES (1);", "txn_abort"),
     "txn_nack": ("PERFORM pulsar.txn_nack(m.id, reason => 'not now');", "not now"),
     "a commit": ("COMMIT;", "invalid transaction termination"),
     "another role": ("SET ROLE pg_monitor;", 'cannot set parameter "role"'),
@@ -108,7 +109,12 @@ def test_one_bad_message_costs_only_itself(db, sql, new_source, failure, words):
         CREATE FUNCTION sleep() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM pg_sleep(3600); END';
         CREATE CONSTRAINT TRIGGER sleep AFTER INSERT ON sleepers INITIALLY DEFERRED
-        FOR EACH ROW EXECUTE FUNCTION sleep()""")
+        FOR EACH ROW EXECUTE FUNCTION sleep();
+        CREATE TABLE aborters (n integer);
+        CREATE FUNCTION abort() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pulsar.txn_abort(); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER abort AFTER INSERT ON aborters INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION abort()""")
     define_handler(sql, f"IF body = '2' THEN {failure} END IF;", "PROCEDURE")
     consume(sql, source, numbered(size))
 

@@ -81,6 +81,16 @@ def test_the_example_script(example):
     assert (names(db), texts(topic.delivered(db))) == (["A", "B"], ["A", "B"])
 
 
+def test_a_message_is_given_back_under_its_id(db, sql, source):
+    source.topic.publish(["a", "b"])
+    receive = "SELECT * FROM pulsar.txn_receive(%s, 1, '60s', correlation_id => 't1')"
+    message = sql.row(receive, source.subscription)
+    db.connect().call("txn_nack", message.id, "1h", "not now", correlation_id="t1")
+    roll_back(sql)
+    assert texts(source.take(sql)) == ["b"]
+    assert sql.value("SELECT last_error FROM pulsar.subscriptions") == "not now"
+
+
 def test_receiving_and_acknowledging_commit_with_the_rows(db, sql, source, topic):
     large = "x" * 300_000
     source.topic.publish([large, "b"])
@@ -437,6 +447,23 @@ def test_a_drop_that_clients_prevent_costs_no_id(db, sql, new_database):
     with expect.raises(expect.QUERY_CANCELED):
         dropper.execute(f'DROP DATABASE "{db.name}"')
     commit(sql)
+    assert names(db) == ["A"]
+
+
+def test_nor_does_a_command_that_is_refused_outright(db, sql, new_database):
+    add(sql, "A")
+    db.disconnect()
+    other = new_database().connect()
+    for statement in 'CREATE DATABASE c TEMPLATE "{}"', 'DROP DATABASE "{}"':
+        with expect.raises(expect.ACTIVE_TRANSACTION), other.transaction():
+            other.execute(statement.format(db.name))
+    for statement in (
+        'CREATE DATABASE postgres TEMPLATE "{}"',
+        'ALTER DATABASE "{}" RENAME TO postgres',
+    ):
+        with expect.raises(expect.DUPLICATE_DATABASE):
+            other.execute(statement.format(db.name))
+    commit(db.connect())
     assert names(db) == ["A"]
 
 

@@ -153,3 +153,28 @@ def test_a_renamed_database_is_no_copy(db, sql, new_database, topic):
     db.name += "_2"
     db.connect().call("resume")
     assert texts(topic.delivered(db)) == ["a"]
+
+
+def test_two_databases_swap_their_names_in_one_transaction(broker, db, new_database, topic):
+    staged = new_database()
+    staged.add_server(broker.service_url)
+    for each in db, staged:
+        each.relay_pid()
+    other = new_database().connect()
+    with other.transaction():
+        for old, new in (db.name, db.name + "_2"), (staged.name, db.name):
+            other.execute(f'ALTER DATABASE "{old}" RENAME TO "{new}"')
+    db.name, staged.name = db.name + "_2", db.name
+    for each in db, staged:
+        each.connect().send(topic.name, each.name)
+        each.wait_for_delivery()
+    assert topic.texts() == [db.name, staged.name]
+
+
+def test_a_rename_that_is_rolled_back_to_a_savepoint_frees_the_relay(db, new_database):
+    stopped = db.relay_pid()
+    other = new_database().connect()
+    with other.transaction():
+        with other.transaction(rollback=True):
+            other.execute(f'ALTER DATABASE "{db.name}" RENAME TO "{db.name}_2"')
+        assert db.relay_pid() != stopped

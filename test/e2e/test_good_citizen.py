@@ -7,6 +7,7 @@ import pulsar
 import pytest
 
 import expect
+from rig.database import Database
 from rig.waiting import wait_until
 from topics import texts
 
@@ -28,6 +29,42 @@ def test_a_warning_after_commit_needs_no_character_that_the_client_lacks(sql, st
     sql.execute(statement)
     assert sql.warnings == ["PS111"]
     assert sql.value("SELECT count(*) FROM pulsar.backlog") == 1
+
+
+def test_nor_does_its_severity(monkeypatch, new_cluster, unreachable_url):
+    """PostgreSQL translates that. The locale's name alone decides into what."""
+    cluster = new_cluster({"lc_messages": "ru_RU.UTF-8"})
+    (cluster.directory / "ru_RU.UTF-8").symlink_to("/usr/lib/locale/C.utf8")
+    monkeypatch.setenv("LOCPATH", str(cluster.directory))
+    monkeypatch.delenv("LANGUAGE", raising=False)
+    cluster.start()
+    db = Database(cluster, "russian")
+    db.add_server(unreachable_url)
+    with closing(db.connect()) as sql:
+        sql.execute("SET client_encoding = LATIN1")
+        sql.execute("SELECT pulsar.txn_send('t', 'x'), pulsar.txn_commit(timeout => '10ms')")
+        assert sql.warnings == [expect.END_TRANSACTION_TIMEOUT]
+        sql.execute("RESET client_encoding")
+        with expect.raises(expect.DIVISION_BY_ZERO) as caught:
+            sql.execute("SELECT 1 / 0")
+        assert not caught.value.diag.severity.isascii()
+
+
+@pytest.mark.parametrize("ending", ["txn_status", "txn_abort"], ids=["sent", "aborted"])
+def test_a_temporary_file_is_logged_before_the_commit(sql, topic, ending):
+    """Logging fails here, for the context has a character that the client lacks."""
+    sql.execute(
+        rf"""CREATE TABLE orders (n int);
+        CREATE PROCEDURE U&"\65e5"() LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO orders VALUES (1);
+        PERFORM pulsar.txn_send('{topic.name}', repeat('x', 2000000)), pulsar.{ending}();
+        COMMIT; END $$"""
+    )
+    sql.execute("SET client_encoding = LATIN1; SET log_temp_files = 0")
+    sql.execute("SET client_min_messages = log")
+    with expect.raises(expect.UNTRANSLATABLE_CHARACTER):
+        sql.execute(r'CALL U&"\65e5"()')
+    assert (sql.rows("TABLE orders"), sql.backlog()) == ([], [])
 
 
 def test_a_waiting_commit_does_not_hold_up_drop_database(new_database, unreachable_url):

@@ -11,6 +11,19 @@ pytestmark = pytest.mark.private_cluster(
 )
 
 
+def subscribe(replica, publisher, options=""):
+    # Within one cluster, CREATE SUBSCRIPTION would wait for itself if it made the slot.
+    slot = "SELECT pg_create_logical_replication_slot('everything', 'pgoutput')"
+    publisher.connect().execute(slot)
+    statement = SQL(
+        "CREATE SUBSCRIPTION everything CONNECTION {} PUBLICATION everything"
+        f" WITH (create_slot = false{options})"
+    )
+    cluster = publisher.cluster
+    conninfo = f"host={cluster.directory} port={cluster.port} dbname={publisher.name}"
+    replica.connection.execute(statement.format(Literal(conninfo)))
+
+
 def test_a_publication_does_not_get_in_the_way(db, sql, source, topic):
     """It forbids deleting from a table that has no replica identity."""
     sql.execute("CREATE PUBLICATION everything FOR ALL TABLES")
@@ -26,7 +39,7 @@ def test_a_publication_does_not_get_in_the_way(db, sql, source, topic):
 
 @pytest.mark.parametrize("origin", ["own server", "schema dump"])
 def test_a_subscriber_with_the_extension_delivers_only_its_own(
-    broker, cluster, db, sql, source, topic, new_database, origin
+    broker, db, sql, source, topic, new_database, origin
 ):
     sql.execute("CREATE TABLE items (n int PRIMARY KEY)")
     subscriber = new_database()
@@ -45,14 +58,7 @@ def test_a_subscriber_with_the_extension_delivers_only_its_own(
     sql.call("pause")
     sql.execute(insert, 0, topic.name)
     sql.execute("CREATE PUBLICATION everything FOR ALL TABLES")
-    # Within one cluster, CREATE SUBSCRIPTION would wait for itself if it made the slot.
-    sql.execute("SELECT pg_create_logical_replication_slot('everything', 'pgoutput')")
-    subscribe = SQL(
-        "CREATE SUBSCRIPTION everything CONNECTION {} PUBLICATION everything"
-        " WITH (create_slot = false)"
-    )
-    publisher = f"host={cluster.directory} port={cluster.port} dbname={db.name}"
-    replica.connection.execute(subscribe.format(Literal(publisher)))
+    subscribe(replica, db)
     synchronised = "SELECT bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel"
     wait_until(lambda: replica.value(synchronised), "the initial copy")
     sql.execute(insert, 1, topic.name)
@@ -73,3 +79,24 @@ def test_a_subscriber_with_the_extension_delivers_only_its_own(
     assert texts(topic.delivered(db)) == ["from the subscriber", *numbered(3)]
     assert subscriber.witness_topic() != db.witness_topic()
     assert subscriber.status().state == db.status().state == "running"
+
+
+def test_a_replicated_commit_prepared_is_delivered(db, sql, topic, new_database):
+    """An apply worker runs no COMMIT PREPARED statement that would tell the relay."""
+    publisher = new_database()
+    origin = publisher.connect()
+    for session in origin, sql:
+        session.execute("CREATE TABLE items (n int PRIMARY KEY)")
+    origin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    sql.execute(f"""
+        CREATE TRIGGER publish AFTER INSERT ON items
+        FOR EACH ROW EXECUTE FUNCTION pulsar.publish_change('{topic.name}');
+        ALTER TABLE items ENABLE ALWAYS TRIGGER publish""")
+    subscribe(sql, publisher, ", two_phase, copy_data = false")
+    sql.call("txn_wait", sql.send(topic.name, "before"))
+
+    origin.execute("BEGIN; INSERT INTO items VALUES (1); PREPARE TRANSACTION 'x'")
+    prepared = "SELECT FROM pg_prepared_xacts WHERE database = current_database()"
+    wait_until(lambda: sql.rows(prepared), "the subscriber to prepare")
+    origin.execute("COMMIT PREPARED 'x'")
+    assert len(topic.judge.first(topic.name, 2)) == 2

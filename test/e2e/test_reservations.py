@@ -127,6 +127,48 @@ def test_a_prepared_transaction_keeps_what_it_received(db, sql, source):
     assert (while_prepared, offered(db, source)) == ([], ["a"])
 
 
+@pytest.mark.parametrize(("ending", "expected"), [("COMMIT", []), ("ROLLBACK", ["a"])])
+def test_a_prepared_transactions_lease_needs_a_commit_too(db, sql, source, ending, expected):
+    source.topic.publish(["a"])
+    sql.execute("BEGIN")
+    lease(sql, source, FOR_GOOD)
+    sql.execute(f"PREPARE TRANSACTION '{db.name}'")
+    sql.execute(f"{ending} PREPARED '{db.name}'")
+    assert offered(db, source) == expected
+
+
+def test_a_pause_keeps_leases_delays_reservations_and_attempts(db, sql, source):
+    source.topic.publish(["leased", "delayed", "reserved", "tried"])
+    lease(sql, source, FOR_GOOD)
+    with sql.transaction():
+        sql.call("txn_nack", sql.receive(source.subscription)[0].id, FOR_GOOD)
+    holder = db.connect()
+    with holder.transaction():
+        holder.receive(source.subscription)
+        sql.receive(source.subscription)
+        sql.call("pause")
+        wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+        sql.call("resume")
+        assert [(m.payload, m.attempt) for m in source.take(sql)] == [(b"tried", 2)]
+        assert offered(db, source) == []
+    assert offered(db, source) == ["reserved"]
+
+
+def test_what_is_acknowledged_during_a_pause_reaches_the_broker(db, sql, source, topic):
+    source.topic.publish(["alone", "with a send"])
+    alone, with_a_send = (lease(sql, source, FOR_GOOD) for _ in range(2))
+    sql.call("pause")
+    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    sql.ack(alone)
+    with sql.transaction():
+        sql.ack(with_a_send)
+        sql.send(topic.name, "result")
+    sql.call("resume")
+    assert texts(topic.delivered(db)) == ["result"]
+    source.wait_until_empty()
+    assert source.remaining(sql) == []
+
+
 def test_a_restarted_relay_gives_no_transaction_a_message_twice(db, sql, source):
     source.topic.publish(["a"])
     with sql.transaction():
