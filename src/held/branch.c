@@ -86,7 +86,10 @@ static void
 cancel_command(Remote *remote, const pg_uuid_t *key, TimestampTz deadline)
 {
 	Remote canceler = {.datasource = remote->datasource};
-	bool can_cancel = remote_open(&canceler);
+
+	/* It takes the login's own rights, whatever role that starts in. */
+	bool can_cancel =
+		remote_open(&canceler) && remote_run(&canceler, "SET ROLE NONE");
 
 	while (can_cancel && GetCurrentTimestamp() < deadline)
 	{
@@ -130,10 +133,13 @@ branch_prepare(Remote *remote, const pg_uuid_t *key)
 	/* A failed transaction would roll back, and report that as a success. */
 	if (PQtransactionStatus(remote->pg) != PQTRANS_INTRANS)
 		return false;
+
+	/* Only the role that prepares it can finish it, so undo any SET ROLE. */
 	return remote_send(
 			   remote,
-			   psprintf("PREPARE TRANSACTION '%s'",
-						branch_name(key, remote->datasource.server, name))) &&
+			   psprintf(
+				   "SET CONSTRAINTS ALL IMMEDIATE; RESET ROLE; PREPARE TRANSACTION '%s'",
+				   branch_name(key, remote->datasource.server, name))) &&
 		   branch_await(remote, key);
 }
 

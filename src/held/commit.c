@@ -37,6 +37,7 @@
 #include "held/interrupts.h"
 #include "held/participants.h"
 #include "held/sleep.h"
+#include "xact/state.h"
 
 /* The end of the lifetime bounds this wait. */
 static void
@@ -86,7 +87,11 @@ commit_only_remote(Correlation *row, Remote *remote)
 		remote_send(remote, "COMMIT") && branch_await(remote, &row->key);
 	cancel_forbid();
 	if (has_committed)
+	{
+		/* However late, it is decided. */
+		txn_state_for_update()->expires_at = 0;
 		return;
+	}
 
 	if (remote->pg == NULL)
 		ereport(

@@ -22,6 +22,7 @@
 
 #include "access/xact.h"
 #include "commands/discard.h"
+#include "mb/pg_wchar.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
@@ -57,6 +58,8 @@ identity_connect(Oid database, Oid role)
 	SetConfigOption("session_authorization", GetUserNameFromId(role, false),
 					PGC_BACKEND, PGC_S_OVERRIDE);
 	SetConfigOption("role", "none", PGC_BACKEND, PGC_S_OVERRIDE);
+	SetConfigOption("client_encoding", GetDatabaseEncodingName(), PGC_BACKEND,
+					PGC_S_OVERRIDE);
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(caller);
 }

@@ -11,11 +11,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "parser/parser.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -29,7 +29,7 @@
 typedef struct KeptPlan
 {
 	char *text;
-	char *search_path;
+	char *settings; /* see parsing_settings() */
 	Oid *given_types;
 	SPIPlanPtr plan;
 } KeptPlan;
@@ -45,12 +45,33 @@ copy_types(MemoryContext memory, const Statement *statement)
 	return memcpy(MemoryContextAlloc(memory, size), statement->types, size);
 }
 
+/* Those of the caller's that decide what names and literals mean. */
+static char *
+parsing_settings(void)
+{
+	static const char *const names[] = {
+		"search_path",	 "standard_conforming_strings",
+		"timezone",		 "datestyle",
+		"intervalstyle", "lc_monetary",
+	};
+	StringInfoData values;
+
+	initStringInfo(&values);
+	for (int i = 0; i < lengthof(names); i++)
+	{
+		appendStringInfoString(&values,
+							   GetConfigOption(names[i], false, false));
+		appendStringInfoChar(&values, '\n');
+	}
+	return values.data;
+}
+
 static SPIPlanPtr
-find_plan(const Statement *statement)
+find_plan(const Statement *statement, const char *settings)
 {
 	for (int i = 0; i < n_kept; i++)
 		if (strcmp(kept[i].text, statement->text) == 0 &&
-			strcmp(kept[i].search_path, namespace_search_path) == 0 &&
+			strcmp(kept[i].settings, settings) == 0 &&
 			memcmp(kept[i].given_types, statement->types,
 				   sizeof(Oid) * statement->n_parameters) == 0)
 			return kept[i].plan;
@@ -58,14 +79,14 @@ find_plan(const Statement *statement)
 }
 
 static void
-keep_plan(const Statement *statement, const char *search_path, SPIPlanPtr plan)
+keep_plan(const Statement *statement, const char *settings, SPIPlanPtr plan)
 {
 	if (n_kept == MAX_KEPT_PLANS)
 		return;
 
 	kept[n_kept] =
 		(KeptPlan){MemoryContextStrdup(TopTransactionContext, statement->text),
-				   MemoryContextStrdup(TopTransactionContext, search_path),
+				   MemoryContextStrdup(TopTransactionContext, settings),
 				   copy_types(TopTransactionContext, statement), plan};
 	if (SPI_keepplan(plan) == 0)
 		n_kept++;
@@ -135,17 +156,15 @@ int64
 local_execute(const Statement *statement)
 {
 	SPIExecuteOptions options = {.dest = None_Receiver};
-	SPIPlanPtr plan = find_plan(statement);
-	char *planned_under = NULL;
+	const char *settings = parsing_settings();
+	SPIPlanPtr plan = find_plan(statement, settings);
+	bool is_new = plan == NULL;
 	int64 n_rows;
 	int status;
 
 	SPI_connect();
-	if (plan == NULL)
-	{
-		planned_under = pstrdup(namespace_search_path);
+	if (is_new)
 		plan = make_plan(statement);
-	}
 	options.params = bind_parameters(statement, plan);
 	status = SPI_execute_plan_extended(plan, &options);
 	if (status < 0)
@@ -153,8 +172,8 @@ local_execute(const Statement *statement)
 			 SPI_result_code_string(status));
 	n_rows = SPI_processed;
 
-	if (planned_under != NULL)
-		keep_plan(statement, planned_under, plan);
+	if (is_new)
+		keep_plan(statement, settings, plan);
 	SPI_finish();
 	return n_rows;
 }

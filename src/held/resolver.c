@@ -16,6 +16,7 @@
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -26,6 +27,9 @@
 #include "ipc/held_slots.h"
 #include "settings.h"
 #include "store/tables.h"
+
+/* A database's owner may set a longer one, and all the others would wait. */
+#define LONGEST_TIMEOUT_MS 30000
 
 /* One timeout for each is enough for one pass. */
 static List *unreachable;
@@ -79,9 +83,11 @@ finish_branch(const Correlation *row, Oid server)
 	if (!pulsar_enabled || list_member_oid(unreachable, server))
 		return false;
 
-	if (is_usable && !remote_open(&remote) && remote.has_timed_out)
-		unreachable = lappend_oid(unreachable, server);
+	if (is_usable)
+		(void) remote_open(&remote);
 	is_finished = resolution_tell(row, &remote, LOG);
+	if (remote.has_timed_out)
+		unreachable = lappend_oid(unreachable, server);
 	remote_close(&remote);
 	return is_finished;
 }
@@ -132,6 +138,11 @@ pg_pulsar_resolver_main(Datum database)
 	announce(DatumGetObjectId(database), MyProcPid, false);
 	BackgroundWorkerInitializeConnectionByOid(
 		DatumGetObjectId(database), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+
+	if (pulsar_operation_timeout_ms > LONGEST_TIMEOUT_MS)
+		SetConfigOption("pulsar.operation_timeout",
+						CppAsString2(LONGEST_TIMEOUT_MS), PGC_SUSET,
+						PGC_S_OVERRIDE);
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	announce(MyDatabaseId, MyProcPid, resolve_database());

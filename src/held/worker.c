@@ -37,6 +37,9 @@
 /* A worker that idles keeps others from starting, so it does not for long. */
 #define IDLE_MS 5000
 
+/* Only a new one has its role's and database's current defaults. */
+#define REUSE_MS 30000
+
 /* After that, it stays only for a caller that has reserved it. */
 #define OVERSTAY_POLL_MS 10
 
@@ -166,6 +169,7 @@ serve_calls(void)
 	MemoryContext memory = AllocSetContextCreate(
 		TopMemoryContext, "pg_pulsar held call", ALLOCSET_DEFAULT_SIZES);
 	TimestampTz leave_at = time_after_ms(IDLE_MS);
+	TimestampTz reusable_until = time_after_ms(REUSE_MS);
 
 	for (;;)
 	{
@@ -185,6 +189,7 @@ serve_calls(void)
 			pgstat_report_stat(false);
 			pgstat_report_activity(STATE_IDLE, NULL);
 			leave_at = time_after_ms(IDLE_MS);
+			leave_at = Min(leave_at, reusable_until);
 		}
 
 		if (line_take_call(my_slot))

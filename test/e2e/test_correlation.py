@@ -81,6 +81,26 @@ def test_the_example_script(example):
     assert (names(db), texts(topic.delivered(db))) == (["A", "B"], ["A", "B"])
 
 
+def test_each_call_reads_literals_with_its_own_settings(db, sql):
+    sql.execute("CREATE TABLE times (at timestamptz)")
+    for zone in "UTC", "Asia/Tokyo":
+        sql.execute(f"SET TimeZone = '{zone}'")
+        cud(sql, None, "INSERT INTO times VALUES ('1970-01-02 00:00')", "t1")
+    commit(sql)
+    assert ask(db, "SELECT extract(epoch FROM at) / 3600 FROM times ORDER BY 1") == [15, 24]
+
+
+def test_a_busy_worker_takes_up_new_defaults(db, sql):
+    def isolation():
+        cud(sql, None, "DELETE FROM names")
+        cud(sql, None, "INSERT INTO names VALUES (current_setting('transaction_isolation'))")
+        return names(db)
+
+    assert isolation() == ["read committed"]
+    sql.execute(f"ALTER DATABASE {db.name} SET default_transaction_isolation = serializable")
+    wait_until(lambda: isolation() == ["serializable"], "the new default")
+
+
 def test_a_message_is_given_back_under_its_id(db, sql, source):
     source.topic.publish(["a", "b"])
     receive = "SELECT * FROM pulsar.txn_receive(%s, 1, '60s', correlation_id => 't1')"

@@ -172,7 +172,33 @@ def test_sixteen_datasources_are_the_most(db, sql, remote):
     assert (states(db), names(remote), prepared(remote)) == (["aborted"], [], [])
 
 
-def test_a_canceled_caller_cancels_the_remote_statement(db, sql, remote):
+def log_in_as_member(sql, remote):
+    """Returns the role that the mapping's user, no superuser, is now a member of."""
+    login, group = f"{remote.name}_login", f"{remote.name}_group"
+    remote.connect().execute(f"""
+        CREATE ROLE {group}; CREATE ROLE {login} LOGIN IN ROLE {group};
+        GRANT ALL ON names TO {group}""")
+    sql.execute(f"ALTER USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (SET user '{login}')")
+    return group
+
+
+def test_a_remote_branch_that_has_changed_its_role_commits(db, sql, remote, topic):
+    group = log_in_as_member(sql, remote)
+    remote.connect().execute(
+        f"CREATE PROCEDURE switch() LANGUAGE plpgsql AS 'BEGIN SET LOCAL ROLE {group}; END'"
+    )
+    cud(sql, "far", "CALL switch()", "t1")
+    add_everywhere(sql, topic)
+    commit(sql)
+    assert sql.warnings == []
+    expect_everywhere(db, remote, topic, ["A"])
+
+
+@pytest.mark.parametrize("starts_in_another_role", [False, True])
+def test_a_canceled_caller_cancels_the_remote_statement(db, sql, remote, starts_in_another_role):
+    if starts_in_another_role:
+        group = log_in_as_member(sql, remote)
+        remote.connect().execute(f"ALTER ROLE {remote.name}_login SET role = {group}")
     add(sql, "A", datasource="far")
     call = in_background(cud, sql, "far", "DELETE FROM names USING pg_sleep(600)", "t1")
     wait_for_waiters(remote, 1, "Timeout")
@@ -275,6 +301,19 @@ def test_a_lone_remote_that_does_not_answer_its_commit_is_in_doubt(db, sql, remo
     ask(remote, END_REMOTE_SESSIONS)
     with expect.raises(RESOLUTION_UNKNOWN):
         call.result(PATIENCE)
+
+
+def test_a_lone_remote_that_commits_past_the_lifetime_has_committed(db, sql, remote, gate):
+    add(sql, "A", datasource="far")
+    sql.call("txn_begin", "t1", lifetime="5s")
+    holds = [gate.hold(command, answer=True) for command in ("COMMIT", "pg_cancel_backend")]
+    call = in_background(commit, db.connect())
+    for hold in holds:
+        hold.wait()
+    for hold in holds:
+        hold.release()
+    call.result(PATIENCE)
+    assert (states(db), names(remote)) == ([], ["A"])
 
 
 def test_a_lone_remote_that_refuses_its_commit_is_aborted(db, sql, remote):
@@ -401,6 +440,16 @@ def test_the_resolver_outwaits_a_prepare_that_is_still_on_its_way(db, sql, remot
     sql.call("terminate_correlation", "t1")
     wait_until(lambda: "still running" in db.cluster.log(position), "the resolver's first try")
     hold.release()
+    expect_everywhere(db, remote, topic, [])
+
+
+def test_the_resolver_does_not_wait_as_long_as_a_database_may_ask(db, sql, remote, gate, topic):
+    sql.execute(f"ALTER DATABASE {db.name} SET pulsar.operation_timeout = '20d'")
+    add_everywhere(sql, topic)
+    commit_until(db, gate, "after PREPARE")
+    never_answered = gate.hold("ROLLBACK PREPARED", answer=True)
+    sql.call("terminate_correlation", "t1")
+    never_answered.wait()
     expect_everywhere(db, remote, topic, [])
 
 
