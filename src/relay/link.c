@@ -6,6 +6,7 @@
  * Consumers run only once the courier has established that this database
  * speaks for the server.  A standby that was promoted too early, or an old
  * primary that came back, would otherwise take messages meant for the other.
+ * What they held when the server was paused waits for that too.
  *
  *-------------------------------------------------------------------------
  */
@@ -49,7 +50,7 @@ start_subscriptions_over(Link *link, bool also_disconnected)
 		Subscription *old = lfirst(cell);
 		Subscription *fresh;
 
-		if (old->client == NULL && !also_disconnected)
+		if (old->client == NULL && !(also_disconnected && old->feeds != NIL))
 			continue;
 		fresh = subscription_create(&old->def);
 		fresh->declared_by = old->declared_by;
@@ -280,6 +281,12 @@ advance_subscriptions(Link *link)
 	}
 }
 
+bool
+link_may_consume(const Link *link)
+{
+	return link->courier == NULL || courier_is_in_charge(link->courier);
+}
+
 static void
 rest(Link *link)
 {
@@ -371,10 +378,10 @@ link_advance(Link *link, bool shutting_down)
 
 	if (!may_run)
 		rest(link);
-	else if (link->courier == NULL || courier_is_in_charge(link->courier))
+	else if (link_may_consume(link))
 		advance_subscriptions(link);
 	else
-		start_subscriptions_over(link, false);
+		start_subscriptions_over(link, link->report.state == SERVER_IS_WAITING);
 
 	if (link->slot != NULL && !shutting_down)
 		publish_report(link);
@@ -395,7 +402,7 @@ link_subscription_failure(const Link *link, const Subscription *subscription)
 {
 	const Subscription *predecessor = predecessor_of(link, subscription);
 
-	if (link->courier != NULL && !courier_is_in_charge(link->courier))
+	if (!link_may_consume(link))
 		return link->report.last_error.sqlstate != 0 ? &link->report.last_error
 													 : NULL;
 	return subscription_failure(

@@ -54,4 +54,7 @@ extern const Failure *link_failure(const Link *link);
 extern const Failure *link_subscription_failure(
 	const Link *link, const Subscription *subscription);
 
+/* False until this database is known to speak for the server. */
+extern bool link_may_consume(const Link *link);
+
 #endif /* RELAY_LINK_H */

@@ -85,6 +85,7 @@ links_refresh(void)
 		refreshed = lappend(refreshed, link);
 	}
 
+	are_current = true;
 	foreach(cell, links)
 	{
 		Link *link = lfirst(cell);
@@ -92,11 +93,14 @@ links_refresh(void)
 		if (list_member_ptr(refreshed, link) ||
 			session_xact_is_running(link->declared_by))
 			continue;
+
+		/* Its successor may have found no slot free. */
+		if (link->slot != NULL)
+			links_invalidate();
 		link_destroy(link);
 		links = foreach_delete_current(links, cell);
 	}
 
-	are_current = true;
 	waiters_need_answers = true;
 	return true;
 }

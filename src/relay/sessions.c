@@ -235,7 +235,8 @@ serve_receive(Session *session, const Link *link, Subscription *subscription)
 	Stock *stock = &subscription->stock;
 	const Failure *failure = link_subscription_failure(link, subscription);
 
-	if (!session->has_walked || session->walked_version != stock->version)
+	if (link_may_consume(link) &&
+		(!session->has_walked || session->walked_version != stock->version))
 	{
 		if (!turn_begin_xact())
 			return;

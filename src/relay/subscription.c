@@ -23,6 +23,7 @@
 #include "relay/replies.h"
 #include "relay/reservation.h"
 #include "relay/turn.h"
+#include "store/server.h"
 #include "store/tables.h"
 
 #define LONGEST_RETRY_MS 2000
@@ -202,6 +203,14 @@ do_chores(Subscription *subscription)
 	return all_done;
 }
 
+/* DROP SERVER and reset() change a subscription's rows under that lock. */
+static bool
+try_lock_server(const Subscription *subscription)
+{
+	return turn_begin_xact() && tables_exist() &&
+		   turn_begin_server_xact(server_oid_of(&subscription->def.server));
+}
+
 /* Returns true when it is over. */
 static bool
 unsubscribe(Subscription *subscription)
@@ -211,12 +220,12 @@ unsubscribe(Subscription *subscription)
 		failure != NULL &&
 		failure->sqlstate == ERRCODE_FROM_BROKER(SERVER_TOPIC_NOT_FOUND);
 
-	if (!(do_chores(subscription) || topic_is_gone) || !turn_begin_xact())
+	if (!(do_chores(subscription) || topic_is_gone) ||
+		!try_lock_server(subscription))
 		return false;
 
 	/* Doing it again after a crash would hit a successor of the same name. */
-	if (tables_exist())
-		subscription_delete(&subscription->def.id);
+	subscription_delete(&subscription->def.id);
 	ForceSyncCommit();
 	turn_commit_xact();
 	return true;
@@ -226,7 +235,7 @@ bool
 subscription_try_lock(const Subscription *subscription,
 					  SubscriptionDef *current)
 {
-	if (turn_begin_xact() && tables_exist() &&
+	if (try_lock_server(subscription) &&
 		subscription_lock(&subscription->def, false) &&
 		subscription_by_id(&subscription->def.id, current))
 		return true;

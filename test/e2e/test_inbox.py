@@ -8,7 +8,7 @@ import pytest
 import expect
 from rig.judge import Outgoing
 from rig.waiting import wait_until
-from topics import numbered, texts
+from topics import Source, numbered, texts
 
 quick_pruning = pytest.mark.private_cluster({"pulsar.inbox_retention": "1s"})
 
@@ -81,15 +81,21 @@ def test_an_old_snapshot_cannot_acknowledge_a_pruned_message(db, sql, source, is
 
 
 @quick_pruning
-def test_pruning_does_not_wait_for_an_open_seek(db, sql, new_source):
-    source, clock = new_source(), new_source()
+@pytest.mark.parametrize(
+    "change", ["SELECT pulsar.seek('s', '2000-01-01')", "DROP SERVER other"], ids=["seek", "drop"]
+)
+def test_pruning_does_not_wait_for_an_open_change(broker, db, sql, new_source, topic, change):
+    db.add_server(broker.service_url, "other")
+    sql.call("create_subscription", "s", topic.name, server="other")
+    source, clock = Source(topic, "s"), new_source()
     source.topic.publish(["leaves a floor", "is due for pruning"])
     source.take(sql)
     wait_until(lambda: claims(sql) == 0, "the claim to be pruned")
-    relay, seeker = db.relay_pid(), db.connect()
-    with seeker.transaction(rollback=True):
+    relay, changer = db.relay_pid(), db.connect()
+    with changer.transaction(rollback=True):
         source.take(sql)
-        seeker.call("seek", source.subscription, "2000-01-01")
+        db.wait_for_delivery()
+        changer.execute(change)
         for tick in numbered(2):  # By then ours has had the time to go.
             clock.topic.publish([tick])
             clock.take(sql)
