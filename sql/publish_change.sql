@@ -90,8 +90,14 @@ SELECT peek(2);
 ALTER TABLE items ENABLE ROW LEVEL SECURITY;
 CREATE POLICY write_only ON items FOR INSERT WITH CHECK (true);
 SELECT peek(3);
+CREATE FUNCTION touch() RETURNS void LANGUAGE sql SECURITY DEFINER AS 'INSERT INTO items VALUES (4)';
+BEGIN;
+SET LOCAL ROLE regress_writer;
+SELECT touch();
+SELECT attempt('SELECT pulsar.txn_messages()');
+ROLLBACK;
 SELECT count(*) FROM drain();
-DROP FUNCTION peek;
+DROP FUNCTION peek, touch;
 DROP OWNED BY regress_writer;
 DROP ROLE regress_writer;
 

@@ -199,10 +199,10 @@ source_as_json(Oid table)
 }
 
 static bool
-may_read_whole(Oid table)
+may_read_whole(Oid role, Oid table)
 {
-	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
-		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
+	return pg_class_aclcheck(table, role, ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(table, role, true) != RLS_ENABLED;
 }
 
 static ChangePlan *
@@ -247,7 +247,10 @@ make_plan(const TriggerData *trigger)
 	plan->topic = pstrdup(definition->tgargs[0]);
 	plan->server = server ? linitial(server) : NULL;
 	plan->source = source_as_json(table);
-	if (!may_read_whole(table))
+
+	/* Whoever called a SECURITY DEFINER function can list what it has sent. */
+	if (!may_read_whole(GetUserId(), table) ||
+		!may_read_whole(GetOuterUserId(), table))
 		plan->reader = trigger->tg_relation->rd_rel->relowner;
 	plan->key =
 		find_columns(plan, trigger,
