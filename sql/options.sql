@@ -47,6 +47,7 @@ FROM unnest(ARRAY[$$token 'secret'$$, $$token ''$$, $$token 'Bearer secret'$$, $
 				  $$oauth2_token_url 'http://host/t', oauth2_client_id 'id', oauth2_client_secret 'secret'$$,
 				  $$oauth2_token_url 'https://host/t', oauth2_client_id 'id'$$,
 				  $$oauth2_token_url 'file:///etc/passwd'$$, $$oauth2_token_url 'https://id:secret@host'$$,
+				  $$oauth2_token_url 'https://id:sec/ret@host'$$,
 				  $$oauth2_client_id 'id', oauth2_client_secret 'secret'$$]) login;
 SELECT pg_temp.try(format('token %L', repeat('x', 5000)), 'USER MAPPING FOR PUBLIC SERVER pulsar');
 

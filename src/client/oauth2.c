@@ -148,11 +148,13 @@ finish(TokenRequest *request, const char *token, const Mishap *mishap)
 static void
 fail(TokenRequest *request, const char *reason)
 {
+	const char *url = configured_url(request);
 	Mishap mishap;
 
+	/* Its parameters may hold a secret. */
 	mishap_set(&mishap, TROUBLE_OAUTH2,
-			   "could not get an OAuth2 token from \"%s\": %s",
-			   configured_url(request), reason);
+			   "could not get an OAuth2 token from \"%.*s\": %s",
+			   (int) strcspn(url, "?;#"), url, reason);
 	finish(request, NULL, &mishap);
 }
 

@@ -156,14 +156,13 @@ is_https_url(const char *text)
 const char *
 check_http_url(const char *text)
 {
-	size_t host_len;
-
 	if (!skip_scheme(&text, "https://") && !skip_scheme(&text, "http://"))
 		return "The URL has to begin with https:// or http://.";
-	host_len = strcspn(text, "/?#");
-	if (host_len == 0)
+	if (strcspn(text, "/?#") == 0)
 		return "A host name is missing.";
-	if (memchr(text, '@', host_len) != NULL)
+
+	/* A slash in a password would make the rest of it look like a path. */
+	if (strchr(text, '@') != NULL)
 		return "The URL must not contain a user name or password.";
 	return NULL;
 }
