@@ -20,6 +20,10 @@ ROLLBACK;
 DROP SERVER renamed;
 SELECT server FROM pulsar.status;
 
+-- A trigger would never fire on the extension's tables, so pg_repack must not get one.
+CREATE TRIGGER repack AFTER INSERT ON pulsar.inbox
+FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+
 -- Everything has a comment, for \df+ and \d+.
 SELECT pg_describe_object(classid, objid, 0) AS uncommented
 FROM pg_depend

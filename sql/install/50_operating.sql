@@ -2,11 +2,11 @@ CREATE FUNCTION pulsar.backlog_messages(id uuid) RETURNS SETOF pulsar.outgoing_m
 AS 'MODULE_PATHNAME', 'pg_pulsar_backlog_messages' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.backlog_messages IS 'the messages of an undelivered transaction';
 
-CREATE FUNCTION pulsar.retry(id uuid) RETURNS void
+CREATE FUNCTION pulsar.retry(id uuid, server text DEFAULT NULL) RETURNS void
 AS 'MODULE_PATHNAME', 'pg_pulsar_retry' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.retry IS 'tries a blocked transaction again now, or delivers one that is in doubt';
 
-CREATE FUNCTION pulsar.discard(id uuid) RETURNS SETOF pulsar.outgoing_message
+CREATE FUNCTION pulsar.discard(id uuid, server text DEFAULT NULL) RETURNS SETOF pulsar.outgoing_message
 AS 'MODULE_PATHNAME', 'pg_pulsar_discard' LANGUAGE C;
 COMMENT ON FUNCTION pulsar.discard IS 'gives up an undelivered transaction, and returns its messages';
 

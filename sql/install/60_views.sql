@@ -55,10 +55,11 @@ SELECT j.id,
 	   CASE WHEN d.moved THEN 'a topic may have left its broker during the commit; see the server log'
 			WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
 			WHEN h.culprit IS NOT NULL THEN h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '')
+			WHEN s.id IS NULL THEN 'it was restored without its server'
 			ELSE s.error END AS error,
 	   CASE WHEN d.id IS NULL THEN nullif(h.culprit, j.id) END AS blocked_by
 FROM pulsar.journal j
-	JOIN s ON s.id = j.server
+	LEFT JOIN s ON s.id = j.server
 	LEFT JOIN pg_catalog.pg_roles o ON o.oid = j.owner::oid
 	LEFT JOIN pulsar.doubts d ON (d.id, d.server) = (j.id, j.server)
 	LEFT JOIN LATERAL (SELECT h.culprit, h.error, h.detail

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "storage/lmgr.h"
 
 #include "api/arguments.h"
@@ -31,8 +32,9 @@
 typedef struct BacklogEntry
 {
 	TableScan scan;
+	pg_uuid_t only_server; /* the scan's key, if the caller named one */
 	JournalRow row;
-	Server server;
+	Oid server;	 /* invalid if the row was restored without it */
 	bool is_own; /* it belongs to a role of the caller's */
 	char id[UUID_TEXT_SIZE];
 } BacklogEntry;
@@ -40,33 +42,35 @@ typedef struct BacklogEntry
 static void
 begin_entries(BacklogEntry *entry, FunctionCallInfo fcinfo, LOCKMODE mode)
 {
+	bool is_narrowed = PG_NARGS() > 1 && !PG_ARGISNULL(1);
+
 	require_argument(fcinfo, 0, "id");
 	uuid_format(PG_GETARG_UUID_P(0), entry->id);
-	journal_scan_by_id(&entry->scan, mode, PG_GETARG_UUID_P(0), NULL);
+	if (is_narrowed)
+		entry->only_server = server_argument(fcinfo, 1)->id;
+	journal_scan_by_id(&entry->scan, mode, PG_GETARG_UUID_P(0),
+					   is_narrowed ? &entry->only_server : NULL);
 }
 
 static bool
 next_entry(BacklogEntry *entry)
 {
-	Failure ignored;
-
-	while (scan_next(&entry->scan))
+	if (!scan_next(&entry->scan))
 	{
-		journal_get_header(&entry->scan, &entry->row);
-		entry->is_own = has_privs_of_role(GetUserId(), entry->row.owner);
-		if (server_read(server_oid_of(&entry->row.server), &entry->server,
-						&ignored))
-			return true;
+		scan_end(&entry->scan);
+		return false;
 	}
-	scan_end(&entry->scan);
-	return false;
+	journal_get_header(&entry->scan, &entry->row);
+	entry->is_own = has_privs_of_role(GetUserId(), entry->row.owner);
+	entry->server = server_oid_of(&entry->row.server);
+	return true;
 }
 
 static void
 check_right(const BacklogEntry *entry, bool server_owner_may)
 {
-	if (!entry->is_own && !(server_owner_may &&
-							server_ownercheck(entry->server.oid, GetUserId())))
+	if (!entry->is_own && !(server_owner_may && OidIsValid(entry->server) &&
+							server_ownercheck(entry->server, GetUserId())))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied for transaction %s", entry->id),
@@ -77,7 +81,9 @@ static void
 add_messages(Rows *rows, BacklogEntry *entry)
 {
 	JournalRow *row = &entry->row;
-	const char *server = NameStr(entry->server.name);
+	const char *server = OidIsValid(entry->server)
+							 ? GetForeignServer(entry->server)->servername
+							 : NULL;
 	MemoryContext part_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_pulsar part", ALLOCSET_DEFAULT_SIZES);
 
@@ -94,13 +100,14 @@ add_messages(Rows *rows, BacklogEntry *entry)
 	rows_add_sends(rows, server, row->topics, row->sends);
 }
 
-/* For a transaction that has no journal row. */
+/* For a transaction that has no journal row, or only those of other servers. */
 static void
 refuse_unless_delivered(const pg_uuid_t *id)
 {
 	Failure failure;
+	Outcome outcome = outcome_of(id, &failure);
 
-	if (outcome_of(id, &failure) != OUTCOME_DELIVERED && failure.sqlstate != 0)
+	if (outcome == OUTCOME_NOT_FOUND || outcome == OUTCOME_DISCARDED)
 		failure_report(ERROR, &failure);
 }
 
@@ -195,7 +202,7 @@ wait_for_relay(const BacklogEntry *entry, int patience_ms)
 static void
 discard_entry(Rows *rows, BacklogEntry *entry)
 {
-	LockDatabaseObject(ForeignServerRelationId, entry->server.oid, 0,
+	LockDatabaseObject(ForeignServerRelationId, entry->server, 0,
 					   AccessShareLock);
 
 	if (entry->is_own)
@@ -240,7 +247,8 @@ pg_pulsar_discard(PG_FUNCTION_ARGS)
 	{
 		refuse_unless_delivered(PG_GETARG_UUID_P(0));
 		refuse_to_discard(&entry, ERRCODE_INVALID_TXN_STATUS,
-						  "has been delivered");
+						  PG_ARGISNULL(1) ? "has been delivered"
+										  : "is not in that server's backlog");
 	}
 	xact_post_at_commit(NEWS_VERDICT);
 	return (Datum) 0;

@@ -12,19 +12,24 @@
 
 #include "access/table.h"
 #include "catalog/indexing.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_user_mapping.h"
+#include "commands/extension.h"
 #include "foreign/foreign.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "api/ddl.h"
 #include "api/make_way.h"
 #include "api/validator.h"
 #include "compat.h"
+#include "convert.h"
 #include "ipc/relays.h"
 #include "ipc/reports.h"
 #include "store/correlations.h"
+#include "store/dead_letters.h"
 #include "store/subscription.h"
 #include "xact/callbacks.h"
 #include "xact/state.h"
@@ -103,6 +108,28 @@ refuse_uncommitted_operations(const char *object, const pg_uuid_t *server)
 			 errhint("Call pulsar.txn_abort() first.")));
 }
 
+static void
+drop_with_dead_letters(const SubscriptionDef *def)
+{
+	int64 n_letters = 0;
+	TableScan scan;
+
+	dead_letters_scan(&scan, AccessShareLock, &def->id);
+	while (scan_next(&scan))
+		n_letters++;
+	scan_end(&scan);
+
+	if (n_letters > 0)
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			 errmsg_plural("dropping %lld dead letter of subscription \"%s\"",
+						   "dropping %lld dead letters of subscription \"%s\"",
+						   n_letters, (long long) n_letters,
+						   cstring_from_utf8_string(def->broker_name))));
+	subscription_delete(&def->id);
+}
+
 /* Every transaction that has used the server has ended: it held a lock. */
 static void
 before_server_dropped(const char *name)
@@ -127,7 +154,7 @@ before_server_dropped(const char *name)
 			 errhint(DISCARD_HINT)));
 
 	foreach(cell, subscription_list(&id))
-		subscription_delete(&((SubscriptionDef *) lfirst(cell))->id);
+		drop_with_dead_letters(lfirst(cell));
 	server_unregister(&id);
 }
 
@@ -190,6 +217,22 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 	xact_post_at_commit(NEWS_CATALOG);
 }
 
+/* pg_repack relies on one, and would lose the rows that it never saw. */
+static void
+refuse_trigger_on_our_table(const CreateTrigStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	if (!creating_extension && !IsBinaryUpgrade && is_our_table(relid))
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("cannot create a trigger on table \"%s.%s\"",
+						SCHEMA_NAME, get_rel_name(relid)),
+				 errdetail(
+					 "pg_pulsar writes to its tables without firing triggers."),
+				 errhint("Run pg_repack with --exclude-extension=pg_pulsar.")));
+}
+
 static bool
 is_either(Node *statement, TransactionStmtKind a, TransactionStmtKind b)
 {
@@ -213,13 +256,12 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		!RecoveryInProgress() && tables_exist();
 	ErrorContextCallback discretion = {error_context_stack, hide_statement};
 
-	if (changes_login(planned->utilityStmt))
-	{
+	if (may_hold_secret(planned->utilityStmt))
 		error_context_stack = &discretion;
-		if (IsA(planned->utilityStmt, CreateUserMappingStmt))
-			require_public_mapping(
-				(CreateUserMappingStmt *) planned->utilityStmt);
-	}
+	if (IsA(planned->utilityStmt, CreateUserMappingStmt))
+		require_public_mapping((CreateUserMappingStmt *) planned->utilityStmt);
+	if (IsA(planned->utilityStmt, CreateTrigStmt))
+		refuse_trigger_on_our_table((CreateTrigStmt *) planned->utilityStmt);
 	make_way_for(planned->utilityStmt, context == PROCESS_UTILITY_TOPLEVEL);
 	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
 		planned, query, read_only_tree, context, parameters, environment,

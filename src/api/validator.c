@@ -58,21 +58,49 @@ is_pulsar_server(const char *name)
 		   server->fdwid == get_foreign_data_wrapper_oid(WRAPPER_NAME, true);
 }
 
-bool
-changes_login(Node *statement)
+/* A name that does not exist may be a misspelling of ours. */
+static bool
+may_mean_pulsar_server(const char *name)
 {
-	if (IsA(statement, AlterUserMappingStmt))
-		return is_pulsar_server(
-			((AlterUserMappingStmt *) statement)->servername);
-	return IsA(statement, CreateUserMappingStmt) &&
-		   is_pulsar_server(((CreateUserMappingStmt *) statement)->servername);
+	return !OidIsValid(get_foreign_server_oid(name, true)) ||
+		   is_pulsar_server(name);
+}
+
+static bool
+may_mean_our_wrapper(const char *name)
+{
+	return strcmp(name, WRAPPER_NAME) == 0 ||
+		   !OidIsValid(get_foreign_data_wrapper_oid(name, true));
+}
+
+bool
+may_hold_secret(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_CreateForeignServerStmt:
+			return may_mean_our_wrapper(
+				((CreateForeignServerStmt *) statement)->fdwname);
+		case T_AlterForeignServerStmt:
+			return may_mean_pulsar_server(
+				((AlterForeignServerStmt *) statement)->servername);
+		case T_CreateUserMappingStmt:
+			return may_mean_pulsar_server(
+				((CreateUserMappingStmt *) statement)->servername);
+		case T_AlterUserMappingStmt:
+			return may_mean_pulsar_server(
+				((AlterUserMappingStmt *) statement)->servername);
+		default:
+			return false;
+	}
 }
 
 /* One relay delivers for all roles, so any other mapping would be a lie. */
 void
 require_public_mapping(const CreateUserMappingStmt *statement)
 {
-	if (statement->user->roletype != ROLESPEC_PUBLIC)
+	if (statement->user->roletype != ROLESPEC_PUBLIC &&
+		is_pulsar_server(statement->servername))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

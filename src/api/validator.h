@@ -10,8 +10,8 @@
 
 #include "nodes/parsenodes.h"
 
-/* Whether it creates or alters a user mapping of a pulsar server. */
-extern bool changes_login(Node *statement);
+/* Whether it may be meant to set the options or login of a pulsar server. */
+extern bool may_hold_secret(Node *statement);
 extern void require_public_mapping(const CreateUserMappingStmt *statement);
 
 /* An error context callback that keeps the statement out of the log. */

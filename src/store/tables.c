@@ -143,6 +143,15 @@ is_extension_table(Oid relid, TableId table)
 		   extension == get_extension_oid(EXTENSION_NAME, true);
 }
 
+bool
+is_our_table(Oid relid)
+{
+	for (TableId table = 0; table < N_TABLES; table++)
+		if (is_extension_table(relid, table))
+			return true;
+	return false;
+}
+
 Oid
 table_lock(TableId table, LOCKMODE mode)
 {

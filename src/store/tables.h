@@ -48,6 +48,7 @@ extern bool tables_try_lock(void);
 
 /* These work halfway through DROP EXTENSION, when tables_exist() does not. */
 extern bool is_extension_table(Oid relid, TableId table);
+extern bool is_our_table(Oid relid);
 #define is_journal_table(relid) is_extension_table(relid, TABLE_JOURNAL)
 
 /* Locks last until the transaction ends. */

@@ -268,3 +268,19 @@ def test_the_acknowledgement_of_a_discarded_transaction_stands(sql, source, miss
 
     sql.discard(txn_id)
     assert source.remaining(sql) == ["b"]
+
+
+def test_one_servers_part_of_a_transaction_is_settled_alone(broker, db, sql, missing, topic):
+    db.add_server(broker.service_url, "second")
+    sql.call("pause", "second")
+    with sql.transaction():
+        sql.send(missing.topic.name, "refused")
+        txn_id = sql.send(topic.name, "healthy", server="second")
+    sql.wait_for_status(txn_id, "blocked")
+    sql.call("retry", txn_id, "pulsar")
+    discard = "SELECT * FROM pulsar.discard(%s, 'pulsar')"
+    assert texts(sql.rows(discard, txn_id)) == ["refused"]
+    with expect.raises(expect.INVALID_TXN_STATUS):
+        sql.rows(discard, txn_id)
+    sql.call("resume", "second")
+    assert texts(topic.delivered(db)) == ["healthy"]

@@ -3,6 +3,7 @@
 import os
 import re
 
+import psycopg
 import pytest
 
 import expect
@@ -80,6 +81,34 @@ def test_a_dump_is_restored_into_a_new_cluster_and_takes_over(
     assert source.remaining(sql) == ["b"]
 
 
+def test_the_data_alone_is_restored_into_a_server_without_an_identity(db, sql, topic, new_database):
+    sql.call("pause")
+    sql.send(topic.name, "a")
+    copy = new_database()
+    copy.restore(db.dump("--schema-only"))
+    copy.restore(db.dump("--data-only"))
+    copy.connect().call("take_over")
+    assert texts(topic.delivered(copy)) == ["a"]
+
+
+def test_a_backlog_that_is_restored_without_its_server_shows(broker, db, sql, topic, new_database):
+    sql.call("pause")
+    txn_id = sql.send(topic.name, "a")
+    copy = new_database()
+    copy.add_server(broker.service_url)
+    copy.restore(db.dump("--data-only", "--exclude-schema=pulsar"))
+    restored = copy.connect()
+    assert restored.backlog() == []
+
+    result = copy.psql("\\set ON_ERROR_STOP off\n" + db.dump("--data-only"))
+    assert "servers_name_key" in result.stderr
+    assert restored.rows("SELECT id, server, error FROM pulsar.backlog") == [
+        (txn_id, None, "it was restored without its server")
+    ]
+    assert texts(restored.discard(txn_id)) == ["a"]
+    restored.execute("DROP EXTENSION pg_pulsar CASCADE")
+
+
 def test_a_copy_takes_over_from_an_original_that_has_delivered_meanwhile(
     broker, db, sql, source, topic, new_database, unreachable_url
 ):
@@ -121,6 +150,27 @@ def test_a_displaced_original_stops_receiving_though_it_sends_nothing(
     source.topic.publish(numbered(20))
     assert source.remaining(copy.connect()) == numbered(20)
     assert len(source.stats()["consumers"]) == 1
+
+
+def test_nor_does_it_hand_out_what_it_held_when_it_was_paused(db, sql, source, new_database):
+    source.topic.publish(["a"])
+    sql.receive(source.subscription)
+    copy = new_database()
+    copy.restore(db.dump())
+    sql.call("pause")
+    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    copy.connect().call("take_over")
+    assert source.remaining(copy.connect()) == ["a"]
+
+    def is_refused():
+        try:
+            assert sql.poll(source.subscription, 1) == []
+        except psycopg.Error as error:
+            return error.sqlstate == expect.HANDLER_CLOSED
+        return db.status().state == "waiting"
+
+    sql.call("resume")
+    wait_until(is_refused, "the original to find out")
 
 
 def test_a_relay_that_starts_during_a_restore_prunes_nothing(db, sql, source, new_database):

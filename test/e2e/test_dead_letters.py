@@ -4,6 +4,7 @@ from contextlib import closing
 
 from pulsar.schema import StringSchema
 
+import expect
 from rig.judge import Outgoing
 from rig.waiting import wait_until
 from topics import texts
@@ -57,6 +58,15 @@ def test_a_dead_letter_has_the_partition_and_schema_version(sql, new_source, jud
     (letter,) = dead_letters(sql, 1)
     assert (letter.partition, letter.schema_version) == (1, 0)
     assert (message.partition, message.schema_version) == (1, 0)
+
+
+def test_dropping_their_server_warns_of_them(sql, new_source):
+    source = new_source(max_attempts=1)
+    source.topic.publish(["bad"])
+    fail(sql, source)
+    dead_letters(sql, 1)
+    sql.execute("DROP SERVER pulsar")
+    assert sql.warnings == [expect.DEPENDENT_OBJECTS_STILL_EXIST]
 
 
 def test_success_at_the_last_attempt_makes_no_dead_letter(sql, new_source):

@@ -432,6 +432,18 @@ def test_an_issuer_that_hangs_holds_up_nothing_else(
     db.wait_for_state("running")
 
 
+def test_the_parameters_of_an_oauth2_url_are_not_repeated(new_secure_db, unreachable_url):
+    secret = os.urandom(8).hex()
+    url = unreachable_url.replace("pulsar", "http") + "/token"
+    db = new_secure_db(
+        oauth2_token_url=f"{url}?key={secret}",
+        oauth2_client_id=CLIENT_ID,
+        oauth2_client_secret=CLIENT_SECRET,
+    )
+    wait_for_error(db, f'could not get an OAuth2 token from "{url}"')
+    assert_kept_secret(db, secret)
+
+
 # Secrets and files in DDL
 
 
@@ -448,8 +460,13 @@ def test_an_issuer_that_hangs_holds_up_nothing_else(
         "ALTER USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (SET token 'Bearer {}')",
         "ALTER USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (DROP token, ADD token_file '{}')",
         "DO $$BEGIN ALTER USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (ADD tokn '{}'); END$$",
+        "CREATE USER MAPPING FOR PUBLIC SERVER pulsr OPTIONS (token '{}')",
+        "ALTER USER MAPPING FOR PUBLIC SERVER pulsr OPTIONS (SET token '{}')",
+        "ALTER SERVER pulsr OPTIONS (ADD token '{}')",
+        "CREATE SERVER pulsar FOREIGN DATA WRAPPER pulsar OPTIONS (token '{}')",
+        "CREATE SERVER other FOREIGN DATA WRAPPER pulsr OPTIONS (token '{}')",
     ],
-    ids=numbered(10),
+    ids=numbered(15),
 )
 def test_a_refused_secret_is_not_repeated(new_secure_db, unreachable_url, statement):
     db = new_secure_db({"service_url": unreachable_url}, token="first")
