@@ -159,13 +159,9 @@ def test_a_wait_right_after_a_verdict_does_not_raise_the_old_error(sql, missing,
     culprit = sql.send(missing.topic.name, "culprit")
     follower = sql.send(missing.topic.name, "follower")
     sql.wait_for_status(follower, "blocked")
-    missing.lift()
-    sql.execute(f"""
-        DO $$ BEGIN
-            PERFORM pulsar.{verdict}('{culprit}');
-            COMMIT;
-            PERFORM pulsar.txn_wait('{follower}');
-        END $$""")
+    sql.execute(f"BEGIN; SELECT pulsar.{verdict}('{culprit}')")
+    missing.lift()  # Only now, or the relay's own retry could come before the verdict.
+    sql.execute(f"COMMIT; SELECT pulsar.txn_wait('{follower}')")
     assert missing.topic.texts()[-1] == "follower"
 
 
