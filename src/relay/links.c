@@ -55,10 +55,26 @@ links_invalidate(void)
 	turn_again();
 }
 
+static void
+drop_stale_links(void)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+	{
+		Link *link = lfirst(cell);
+
+		if (session_xact_is_running(link->declared_by) ||
+			(tables_exist() && OidIsValid(server_oid_of(&link->server.id))))
+			continue;
+		link_destroy(link);
+		links = foreach_delete_current(links, cell);
+	}
+}
+
 bool
 links_refresh(void)
 {
-	List *refreshed = NIL;
 	ListCell *cell;
 
 	foreach(cell, links)
@@ -71,6 +87,9 @@ links_refresh(void)
 	if (!turn_begin_xact())
 		return false;
 
+	/* First, since a successor may need the slot. */
+	drop_stale_links();
+
 	foreach(cell, tables_exist() ? server_list_oids() : NIL)
 	{
 		Server server;
@@ -82,25 +101,9 @@ links_refresh(void)
 		if ((link = links_find(&server.id)) == NULL)
 			link = add_link(&server);
 		link_refresh(link, &server, &problem);
-		refreshed = lappend(refreshed, link);
 	}
 
 	are_current = true;
-	foreach(cell, links)
-	{
-		Link *link = lfirst(cell);
-
-		if (list_member_ptr(refreshed, link) ||
-			session_xact_is_running(link->declared_by))
-			continue;
-
-		/* Its successor may have found no slot free. */
-		if (link->slot != NULL)
-			links_invalidate();
-		link_destroy(link);
-		links = foreach_delete_current(links, cell);
-	}
-
 	waiters_need_answers = true;
 	return true;
 }

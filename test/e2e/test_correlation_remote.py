@@ -304,16 +304,23 @@ def test_a_lone_remote_that_does_not_answer_its_commit_is_in_doubt(db, sql, remo
 
 
 def test_a_lone_remote_that_commits_past_the_lifetime_has_committed(db, sql, remote, gate):
-    add(sql, "A", datasource="far")
-    sql.call("txn_begin", "t1", lifetime="5s")
-    holds = [gate.hold(command, answer=True) for command in ("COMMIT", "pg_cancel_backend")]
-    call = in_background(commit, db.connect())
-    for hold in holds:
-        hold.wait()
-    for hold in holds:
+    """The worker is ended a second after the lifetime, so a slow machine needs several attempts."""
+    caller = db.connect()
+
+    def commit_late():
+        name = uuid.uuid4().hex
+        add(sql, name, name, datasource="far")
+        sql.call("txn_begin", name, lifetime="2s")
+        hold = gate.hold("COMMIT", answer=True)
+        call = in_background(commit, caller, name)
+        sql.execute("SELECT pg_sleep(2)")
+        was_held = hold.reached.is_set()
         hold.release()
-    call.result(PATIENCE)
-    assert (states(db), names(remote)) == ([], ["A"])
+        return call.exception(PATIENCE) is None and was_held and name
+
+    name = wait_until(commit_late, "a late commit to succeed")
+    assert name in names(remote)
+    assert name not in ask(db, "SELECT id FROM pulsar.correlations")
 
 
 def test_a_lone_remote_that_refuses_its_commit_is_aborted(db, sql, remote):

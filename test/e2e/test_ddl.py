@@ -183,7 +183,7 @@ def test_a_rename_that_is_rolled_back_to_a_savepoint_frees_the_relay(db, new_dat
 @pytest.mark.private_cluster({"pulsar.max_servers": "1"})
 def test_a_reset_needs_no_second_slot(cluster, db, sql, topic):
     db.wait_for_state("running")
-    with cluster.suspended(RELAY):  # So that it hears of the reset only once.
-        sql.call("reset")
+    sql.call("reset")
     sql.send(topic.name, "a")
     assert texts(topic.delivered(db)) == ["a"]
+    assert "too many pulsar servers" not in cluster.log()
