@@ -342,6 +342,7 @@ def change_at_random(db, seed, stop):
     while not stop.wait(0.01):
         # A change may collide with another, and a kill ends the connection.
         with suppress(psycopg.OperationalError), closing(db.connect()) as session:
+            session.execute("SET log_min_messages = fatal")  # Collisions would drown the log.
             while not stop.wait(0.005):
                 rollback = dice.random() < 0.1
                 with suppress(psycopg.IntegrityError), session.transaction(rollback=rollback):
