@@ -5,6 +5,7 @@ import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -12,6 +13,7 @@ import psycopg
 import pytest
 
 from rig.judge import Outgoing
+from rig.processes import last_lines
 from rig.waiting import wait_until
 from topics import numbered, texts
 
@@ -350,6 +352,7 @@ def change_at_random(db, seed, stop):
                         session.execute(dice.choice(CHANGES), *dice.choices(range(30), k=2))
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.private_broker
 @pytest.mark.private_cluster({"fsync": "on"})
 def test_a_mirror_equals_its_source_through_kills(broker, cluster, db, sql, new_source):
@@ -362,12 +365,25 @@ def test_a_mirror_equals_its_source_through_kills(broker, cluster, db, sql, new_
         session = db.connect()
         newest = "SELECT coalesce(max(xmin::text::bigint), 0) FROM mirror"
         before = session.value(newest)
-        wait_until(lambda: session.value(newest) > before, "the consumer to commit")
+        try:
+            wait_until(lambda: session.value(newest) > before, "the consumer to commit")
+        except TimeoutError as error:
+            views = ["status", "subscriptions", "backlog LIMIT 3"]
+            state = [session.rows(f"TABLE pulsar.{view}") for view in views]
+            raise TimeoutError(f"{error}\n{state}\n{last_lines(broker.log())}") from None
         return session.column(WORKERS, db.name)[0]
+
+    def restart_broker(_):
+        """It replays one partition at a time, which is slow on a busy machine."""
+        broker.kill()
+        broker.start()
+        for number in range(3):
+            partition = f"{source.topic.name}-partition-{number}"
+            wait_until(partial(broker.admin.has_loaded, partition), f"{partition} to load")
 
     kills = [
         lambda pid: cluster.kill_process(pid),
-        lambda _: (broker.kill(), broker.start()),
+        restart_broker,
         lambda _: cluster.kill_process(db.relay_pid()),
         lambda pid: os.kill(pid, signal.SIGTERM),
         lambda _: (cluster.kill(), cluster.start()),
