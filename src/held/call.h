@@ -34,7 +34,7 @@ typedef struct HeldCall
 	CallKind kind;
 	const char *id; /* NULL for a statement that commits by itself */
 	Statement statement;
-	FunctionCallInfo function; /* returns a uuid, or a set */
+	FunctionCallInfo function; /* returns a uuid, a set or void */
 
 	/* Only in the caller: where that set goes. */
 	Tuplestorestate *rows;

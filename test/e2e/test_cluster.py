@@ -41,17 +41,13 @@ def broker(brokers):
     return brokers
 
 
-def partitions_of(topic):
-    return topic.judge.client.get_topic_partitions(topic.name)
-
-
 @pytest.fixture
 def spread_topic(broker, new_topic):
     """A topic with partitions on both brokers."""
 
     def create():
         topic = new_topic(PARTITIONS)
-        return {broker.owner(p) for p in partitions_of(topic)} == {*broker.members} and topic
+        return {broker.owner(p) for p in topic.partitions()} == {*broker.members} and topic
 
     return wait_until(create, "a topic on both brokers")
 
@@ -61,7 +57,7 @@ def assert_round_trip(db, topic):
     sql = db.connect()
     sql.call("create_subscription", "s", topic.name)
     with sql.transaction():
-        for number, partition in enumerate(partitions_of(topic)):
+        for number, partition in enumerate(topic.partitions()):
             sql.send(partition, str(number))
     source = Source(topic, "s")
     assert sorted(texts(source.take(sql, PARTITIONS))) == numbered(PARTITIONS)
@@ -70,7 +66,7 @@ def assert_round_trip(db, topic):
 
 
 def hosts_of_producers(topic):
-    producers = (p for name in partitions_of(topic) for p in topic.admin.stats(name)["publishers"])
+    producers = (p for name in topic.partitions() for p in topic.admin.stats(name)["publishers"])
     return {producer["address"].rpartition(":")[0] for producer in producers}
 
 
@@ -160,7 +156,7 @@ def unload(broker, namespace):
 
 def is_in_full_swing(source):
     """A move while a subscription opens its log of pending acknowledgements can jam it."""
-    names = (name.removeprefix("persistent://") for name in partitions_of(source.topic))
+    names = (name.removeprefix("persistent://") for name in source.topic.partitions())
     paths = (f"pendingAckStats/{name}/{source.subscription}" for name in names)
     return all(source.topic.admin.transactions(path)["state"] == "Ready" for path in paths)
 
@@ -173,7 +169,7 @@ def drain(db, source):
         nonlocal has_unloaded
         if not has_unloaded and "cannot finish" in (db.status().last_error or ""):
             has_unloaded = True
-            for partition in partitions_of(source.topic):
+            for partition in source.topic.partitions():
                 with suppress(AdminError):  # It complains of the jam.
                     source.topic.admin.unload(partition)
         return source.backlog() == 0
@@ -186,7 +182,7 @@ def test_chaos_on_a_cluster(broker, db, new_source, new_topic, capsys):
     """The workload and the audit of test_chaos, with what only a cluster can suffer."""
     routes = [(new_source(0), new_topic(2)), (new_source(3), new_topic(0))]
     topics = [topic for source, target in routes for topic in (source.topic, target)]
-    partitions = [partition for topic in topics for partition in partitions_of(topic)]
+    partitions = [partition for topic in topics for partition in topic.partitions()]
     probe = Probe(db, broker.service_url, partitions)
 
     def owner(partition):

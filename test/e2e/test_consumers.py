@@ -357,6 +357,7 @@ def change_at_random(db, seed, stop):
 @pytest.mark.private_cluster({"fsync": "on"})
 def test_a_mirror_equals_its_source_through_kills(broker, cluster, db, sql, new_source):
     source = new_source(3, max_attempts=1)
+    partitions = source.topic.partitions()
     sql.execute(MIRROR.format(topic=source.topic.name))
     sql.call("create_consumer", source.subscription, "handle", batch_size=10, workers=3)
 
@@ -377,8 +378,7 @@ def test_a_mirror_equals_its_source_through_kills(broker, cluster, db, sql, new_
         """It replays one partition at a time, which is slow on a busy machine."""
         broker.kill()
         broker.start()
-        for number in range(3):
-            partition = f"{source.topic.name}-partition-{number}"
+        for partition in partitions:
             wait_until(partial(broker.admin.has_loaded, partition), f"{partition} to load")
 
     kills = [

@@ -26,7 +26,7 @@ def use(db, sql, source, topic, unreachable_url):
     with sql.transaction():
         messages = sql.receive(source.subscription)
         set_url(db.connect(), unreachable_url)
-        wait_until(lambda: not source.stats()["consumers"], "the relay to leave the broker")
+        source.wait_until_unattended()
         sql.ack(*messages)
         sql.send(topic.name, "1")
     sql.send_all(topic.name, ["2", "3"])
@@ -158,7 +158,7 @@ def test_nor_does_it_hand_out_what_it_held_when_it_was_paused(db, sql, source, n
     copy = new_database()
     copy.restore(db.dump())
     sql.call("pause")
-    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    source.wait_until_unattended()
     copy.connect().call("take_over")
     assert source.remaining(copy.connect()) == ["a"]
 

@@ -69,7 +69,7 @@ def test_a_drop_disconnects_and_a_new_server_starts_afresh(broker, db, sql, sour
         sql.execute(drop)
     wait_until(lambda: not relays_of(sql, db.name), "the relay to retire")
     wait_until(lambda: not topic.stats()["publishers"], "the producer to leave")
-    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    source.wait_until_unattended()
 
     db.add_server(broker.service_url)
     sql.send(topic.name, "1")

@@ -112,7 +112,7 @@ def test_a_restart_does_not_release_an_unreplicated_commit(
     sql.execute("SET LOCAL synchronous_commit = local")
     sql.execute("COMMIT")
     cluster.kill()
-    wait_until(lambda: not source.stats()["consumers"], "the old consumer to leave")
+    source.wait_until_unattended()
     cluster.start()
 
     wait_until(

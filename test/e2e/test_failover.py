@@ -23,7 +23,7 @@ def test_the_old_primary_is_superseded_when_it_restarts(
     source.topic.publish(["a", "b"])
     source.take(sql)
     cluster.configure({"pulsar.enabled": "off"})
-    wait_until(lambda: not source.stats()["consumers"], "the relay to stop")
+    source.wait_until_unattended()
     sql.send_all(topic.name, numbered(5))
     standby.catch_up_with(cluster)
     promoted = db.within(standby)

@@ -245,7 +245,7 @@ def test_each_type_of_subscription_is_shared_with_java(sql, java, topic, kind):
         with pytest.raises(JavaError, match="ConsumerBusy"):
             java.subscribe(topic.name, "s", kind)
         sql.call("drop_subscription", "s")
-        wait_until(lambda: not source.stats()["consumers"], "our consumer to leave")
+        source.wait_until_unattended()
     with java.subscribe(topic.name, "s", kind) as successor:
         sql.call("drop_subscription", "s", if_exists=True)
         assert texts([successor.receive(), successor.receive()]) == ["4", "5"]

@@ -9,7 +9,7 @@ from topics import numbered, texts
 
 def wait_until_disconnected(db, source):
     admin = source.topic.admin
-    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    source.wait_until_unattended()
     wait_until(lambda: not admin.stats(db.witness_topic())["publishers"], "the producer to leave")
 
 

@@ -147,7 +147,7 @@ def test_a_pause_keeps_leases_delays_reservations_and_attempts(db, sql, source):
         holder.receive(source.subscription)
         sql.receive(source.subscription)
         sql.call("pause")
-        wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+        source.wait_until_unattended()
         sql.call("resume")
         assert [(m.payload, m.attempt) for m in source.take(sql)] == [(b"tried", 2)]
         assert offered(db, source) == []
@@ -158,7 +158,7 @@ def test_what_is_acknowledged_during_a_pause_reaches_the_broker(db, sql, source,
     source.topic.publish(["alone", "with a send"])
     alone, with_a_send = (lease(sql, source, FOR_GOOD) for _ in range(2))
     sql.call("pause")
-    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    source.wait_until_unattended()
     sql.ack(alone)
     with sql.transaction():
         sql.ack(with_a_send)

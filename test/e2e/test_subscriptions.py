@@ -99,7 +99,7 @@ def test_the_broker_keeps_the_position_of_a_dropped_subscription(sql, source):
     sql.call("drop_subscription", source.subscription)
     with expect.raises(expect.UNDEFINED_OBJECT):
         sql.poll(source.subscription, 1)
-    wait_until(lambda: not source.stats()["consumers"], "the consumer to leave")
+    source.wait_until_unattended()
 
     sql.call("create_subscription", source.subscription, source.topic.name)
     assert source.remaining(sql) == ["b"]

@@ -42,6 +42,9 @@ class Topic:
         """The payloads that the topic holds by now, whatever is still to be sent to it."""
         return texts(self.judge.read(self.name))
 
+    def partitions(self):
+        return self.judge.client.get_topic_partitions(self.name)
+
     def stats(self):
         return self.admin.stats(self.name)
 
@@ -66,6 +69,9 @@ class Source:
 
     def wait_until_empty(self):
         wait_until(lambda: self.backlog() == 0, "the subscription to be empty on the broker")
+
+    def wait_until_unattended(self):
+        wait_until(lambda: not self.stats()["consumers"], "the subscription's consumers to leave")
 
     def remaining(self, session):
         """Receives and acknowledges until the broker has nothing left; returns the payloads."""
