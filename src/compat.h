@@ -84,7 +84,11 @@
 #define MyProcNumber (MyProc->pgprocno)
 #define create_lasting_wait_set(size) CreateWaitEventSet(TopMemoryContext, size)
 #define named_wait_event(name) PG_WAIT_EXTENSION
+#define json_lexer(text, len)                                                  \
+	makeJsonLexContextCstringLen(text, len, GetDatabaseEncoding(), true)
 #else
+#define json_lexer(text, len)                                                  \
+	makeJsonLexContextCstringLen(NULL, text, len, GetDatabaseEncoding(), true)
 #define create_lasting_wait_set(size) CreateWaitEventSet(NULL, size)
 #define named_wait_event(name) WaitEventExtensionNew(name)
 #endif

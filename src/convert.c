@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "lib/stringinfo.h"
+#include "common/base64.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -88,6 +88,46 @@ cstring_from_utf8(Bytes utf8)
 		left -= done;
 	}
 	return text.data;
+}
+
+Bytes
+bytes_copy(Bytes bytes)
+{
+	if (bytes.data != NULL)
+		bytes.data = memcpy(palloc(bytes.len), bytes.data, bytes.len);
+	return bytes;
+}
+
+char *
+cstring_from_bytes(Bytes bytes)
+{
+	return pnstrdup(bytes.data ? (const char *) bytes.data : "", bytes.len);
+}
+
+Bytes
+base64_from_bytes(Bytes bytes)
+{
+	int room = pg_b64_enc_len(bytes.len);
+	char *text = palloc(room);
+
+	return (Bytes){
+		(const uint8_t *) text,
+		pg_b64_encode((const void *) bytes.data, bytes.len, text, room)};
+}
+
+Bytes
+bytes_from_base64(Bytes text)
+{
+	char *joined = palloc(text.len);
+	void *bytes = palloc(text.len);
+	int len = 0;
+
+	for (size_t i = 0; i < text.len; i++)
+		if (text.data[i] != '\n' && text.data[i] != '\r')
+			joined[len++] = text.data[i];
+	len = pg_b64_decode(joined, len, bytes, len);
+	pfree(joined);
+	return len < 0 ? (Bytes){0} : (Bytes){bytes, len};
 }
 
 Bytes

@@ -8,6 +8,7 @@
 #ifndef PG_PULSAR_CONVERT_H
 #define PG_PULSAR_CONVERT_H
 
+#include "lib/stringinfo.h"
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
@@ -37,6 +38,33 @@ cstring_from_utf8_string(const char *utf8)
 {
 	return cstring_from_utf8(bytes_from_string(utf8));
 }
+
+/* For a function that takes "format" and further arguments, as printf does. */
+#define APPEND_FORMATTED(text, format)                                         \
+	for (int needed = 0;; enlargeStringInfo(text, needed))                     \
+	{                                                                          \
+		va_list arguments;                                                     \
+                                                                               \
+		va_start(arguments, format);                                           \
+		needed = appendStringInfoVA(text, format, arguments);                  \
+		va_end(arguments);                                                     \
+		if (needed == 0)                                                       \
+			break;                                                             \
+	}
+
+static inline Bytes
+bytes_of_buffer(const StringInfoData *buffer)
+{
+	return (Bytes){(const uint8_t *) buffer->data, buffer->len};
+}
+
+/* Copies, in the current memory context. */
+extern Bytes bytes_copy(Bytes bytes);
+extern char *cstring_from_bytes(Bytes bytes);
+
+extern Bytes base64_from_bytes(Bytes bytes);
+/* Absent if it is not Base64.  It may be broken into lines. */
+extern Bytes bytes_from_base64(Bytes text);
 
 extern Bytes bytes_of_varlena(Datum datum);
 extern Datum varlena_from_bytes(Bytes bytes);

@@ -116,3 +116,17 @@ settings_init(void)
 		MarkGUCPrefixReserved("pulsar");
 	}
 }
+
+void
+check_message_size(int64 n_bytes)
+{
+	if (n_bytes > KB_TO_BYTES(pulsar_max_message_size_kb))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg(
+				 "message of %lld bytes exceeds pulsar.max_message_size (%dkB)",
+				 (long long) n_bytes, pulsar_max_message_size_kb),
+			 errhint(
+				 "Send a reference to the data instead, or raise the limit.")));
+}

@@ -30,4 +30,7 @@ extern int pulsar_max_correlations;
 
 extern void settings_init(void);
 
+/* Raise an error if it exceeds pulsar.max_message_size. */
+extern void check_message_size(int64 n_bytes);
+
 #endif /* PG_PULSAR_SETTINGS_H */

@@ -32,6 +32,28 @@ BEGIN
 END
 $$;
 
+DO $$
+DECLARE
+	payload_type text;
+	key_type text;
+BEGIN
+	FOREACH payload_type IN ARRAY ARRAY['text', 'bytea', 'json', 'jsonb'] LOOP
+		FOREACH key_type IN ARRAY ARRAY['int8', 'uuid'] LOOP
+			EXECUTE format($sql$
+				CREATE FUNCTION pulsar.txn_send(
+					topic text, payload pg_catalog.%1$s, key pg_catalog.%2$s, properties jsonb DEFAULT NULL,
+					ordering_key text DEFAULT NULL, event_time timestamptz DEFAULT NULL,
+					deliver_at timestamptz DEFAULT NULL, correlation_id text DEFAULT NULL,
+					server text DEFAULT NULL) RETURNS uuid
+				AS 'MODULE_PATHNAME', 'pg_pulsar_txn_send_%1$s_by_%2$s' LANGUAGE C;
+				COMMENT ON FUNCTION pulsar.txn_send(text, pg_catalog.%1$s, pg_catalog.%2$s, jsonb, text, timestamptz, timestamptz, text, text)
+				IS 'sends a message, with its key as text, if the transaction commits, and returns the transaction''s id'
+			$sql$, payload_type, key_type);
+		END LOOP;
+	END LOOP;
+END
+$$;
+
 CREATE FUNCTION pulsar.txn_prepare_commit(
 	correlation_id text DEFAULT NULL, timeout interval DEFAULT NULL) RETURNS uuid
 AS 'MODULE_PATHNAME', 'pg_pulsar_txn_prepare_commit' LANGUAGE C;

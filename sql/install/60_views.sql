@@ -75,7 +75,10 @@ b AS NOT MATERIALIZED (
 		   CASE WHEN d.id IS NOT NULL THEN 'in_doubt'
 				WHEN h.errcode <> 0 THEN 'blocked'
 				ELSE 'pending' END AS state,
-		   j.topics,
+		   -- A row lists a topic once for each schema that its messages have.
+		   CASE WHEN j.format = 1 OR cardinality(j.topics) = 1 THEN j.topics
+				ELSE ARRAY(SELECT t.name FROM unnest(j.topics) WITH ORDINALITY t (name, place)
+						   GROUP BY t.name ORDER BY min(t.place)) END AS topics,
 		   j.messages,
 		   j.bytes,
 		   j.committed_at,

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * receive.c
- *	  txn_receive, txn_ack, txn_nack, and decoding payloads.
+ *	  txn_receive, txn_ack, txn_nack, as_text and as_jsonb.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,6 +21,7 @@
 #include "xact/receiving.h"
 #include "xact/relay_call.h"
 #include "xact/transaction.h"
+#include "xact/writer_schemas.h"
 
 typedef struct Reception
 {
@@ -74,7 +75,11 @@ pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
 	wait_us = duration_argument(fcinfo, 2, "wait", 0);
 	lease_us = duration_argument(fcinfo, 3, "lease", 0);
 	if (!PG_ARGISNULL(4))
-		return forward_call(fcinfo, 4);
+	{
+		(void) forward_call(fcinfo, 4);
+		writer_schemas_note_receipt();
+		return (Datum) 0;
+	}
 	if (!subscription_by_name(name, &reception.subscription))
 		raise_no_subscription(name);
 
@@ -87,6 +92,7 @@ pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
 
 	rows_begin(&reception.rows, fcinfo);
 	txn_receive_messages(request, add_message, &reception);
+	writer_schemas_note_receipt();
 	return (Datum) 0;
 }
 

@@ -1,20 +1,23 @@
 /*-------------------------------------------------------------------------
  *
  * schema.c
- *	  set_schema.
+ *	  set_schema, set_validation and avro_schema.
  *
- * The relay gives a message the schema that its topic has at delivery, not at
- * commit.  That way, setting the right one frees what a wrong one has blocked.
+ * For which schema a message gets, see relay/send/delivery_schemas.c.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "api/arguments.h"
 #include "api/server.h"
+#include "codec/attempt.h"
+#include "codec/definition.h"
+#include "codec/row_schema.h"
 #include "convert.h"
 #include "ipc/channel.h"
 #include "ipc/relays.h"
@@ -23,6 +26,7 @@
 #include "store/schemas.h"
 #include "xact/flags.h"
 #include "xact/state.h"
+#include "xact/writer_schemas.h"
 
 enum
 {
@@ -46,62 +50,131 @@ type_argument(FunctionCallInfo fcinfo)
 	if (PG_ARGISNULL(ARG_TYPE))
 		return SCHEMA_NONE;
 	name = text_argument(fcinfo, ARG_TYPE, "type");
-	type = schema_type_by_name(name);
-	if (type == SCHEMA_NONE)
+	type = schema_type_by_name(bytes_from_string(name));
+	if (type == SCHEMA_NONE || type == SCHEMA_PROTOBUF ||
+		type == SCHEMA_UNKNOWN)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("invalid schema type \"%s\"", excerpt(name)),
 			 errhint(
-				 "Give \"string\", \"json\", \"avro\" or \"protobuf_native\", or NULL for no schema.")));
+				 "Give \"string\", \"json\", \"avro\", \"protobuf_native\", \"key_value\" or a primitive type such as \"int64\"; or NULL for no schema.")));
+	if (schema_type_is_binary(type) && type != SCHEMA_AVRO &&
+		type != SCHEMA_PROTOBUF_NATIVE)
+		tables_require_update("this schema type");
 	return type;
 }
 
 static const char *
 definition_hint(SchemaType type)
 {
+	if (type == SCHEMA_KEY_VALUE)
+		return "Give a JSON object with \"key\" and \"value\", each with a \"type\" and perhaps a \"schema\", and with an \"encoding\" of inline or separated.";
 	return type == SCHEMA_PROTOBUF_NATIVE
 			   ? "Give a JSON object with fileDescriptorSet, rootMessageTypeName and rootFileDescriptorName."
 			   : "Give an Avro schema, in JSON; Pulsar describes JSON messages that way too.";
 }
 
-/* The broker is the judge of a definition; this catches what is plain here. */
 static void
-check_is_json(SchemaType type, const char *definition)
+parse_as_json(void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
+	const TopicSchema *schema = arg;
 
-	PG_TRY();
-	{
-		(void) DirectFunctionCall1(json_in, CStringGetDatum(definition));
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
+	(void) DirectFunctionCall1(json_in, CStringGetDatum(schema->definition));
+}
 
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		if (error->sqlerrcode != ERRCODE_INVALID_TEXT_REPRESENTATION)
-			PG_RE_THROW();
-		FlushErrorState();
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid schema definition \"%s\"", excerpt(definition)),
-			 error->detail ? errdetail_internal("%s", error->detail) : 0,
-			 errhint("%s", definition_hint(type))));
-	}
-	PG_END_TRY();
+static void
+make_schema(void *arg)
+{
+	const TopicSchema *schema = arg;
+
+	(void) schema_from_definition(schema->type, schema_definition(*schema));
+}
+
+/* Refuse only what could not even be shown to the broker. */
+static void
+check_can_be_presented(TopicSchema schema)
+{
+	ErrorData *error = attempt(parse_as_json, &schema);
+
+	if (error == NULL && (error = attempt(make_schema, &schema)) != NULL)
+		error->detail = psprintf("As a schema of type \"%s\", %s.",
+								 schema_type_name(schema.type), error->message);
+	if (error != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid schema definition \"%s\"",
+						excerpt(schema.definition)),
+				 error->detail ? errdetail_internal("%s", error->detail) : 0,
+				 errhint("%s", definition_hint(schema.type))));
+}
+
+/* The broker is the judge, and bytea can be sent whatever we make of it. */
+static void
+warn_if_malformed(TopicSchema schema, const char *topic)
+{
+	const char *flaw = codec_find_flaw(
+		codec_from_definition(schema.type, schema_definition(schema)));
+
+	if (flaw != NULL)
+		ereport(WARNING, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						  errmsg("schema of topic \"%s\" is malformed: %s",
+								 cstring_from_utf8_string(topic), flaw),
+						  errhint("%s", definition_hint(schema.type))));
+}
+
+static void
+raise_no_definition(SchemaType type, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("schema type \"%s\" needs a definition",
+						   schema_type_name(type)),
+					detail ? errdetail("%s", detail) : 0,
+					errhint("%s", definition_hint(type))));
 }
 
 static const char *
-definition_argument(FunctionCallInfo fcinfo, SchemaType type)
+latest_definition(const Server *server, const char *topic, SchemaType type)
 {
+	Failure closed;
+	Bytes packed;
+	Schema schema;
+	Bytes offset;
+	Bytes definition;
+
+	if (server_is_closed(server, &closed))
+		raise_no_definition(
+			type, psprintf("The broker cannot be asked: %s.", closed.message));
+	if ((packed = latest_schema(server, topic)).data == NULL)
+		raise_no_definition(type, "The topic has no schema on the broker.");
+
+	schema = schema_from_packed(packed);
+	offset = schema_property(&schema, READ_OFFSET_PROPERTY);
+	if (schema.type != type)
+		raise_no_definition(
+			type,
+			psprintf("The topic's schema on the broker is of type \"%s\".",
+					 schema_type_name(schema.type)));
+	if (offset.len > 0 && !bytes_equal(offset, bytes_from_string("0")))
+		raise_no_definition(
+			type,
+			"The topic's schema on the broker puts a prefix before each payload.");
+
+	definition = definition_of_schema(&schema);
+	return pg_any_to_server(cstring_from_bytes(definition), definition.len,
+							PG_UTF8);
+}
+
+static const char *
+definition_argument(FunctionCallInfo fcinfo, const Server *server,
+					const char *topic, SchemaType type)
+{
+	bool is_needed = schema_type_has_definition(type);
 	const char *definition =
-		PG_ARGISNULL(ARG_DEFINITION)
-			? ""
-			: text_argument(fcinfo, ARG_DEFINITION, "definition");
-	bool is_needed = type != SCHEMA_NONE && type != SCHEMA_STRING;
+		!PG_ARGISNULL(ARG_DEFINITION)
+			? text_argument(fcinfo, ARG_DEFINITION, "definition")
+		: is_needed ? latest_definition(server, topic, type)
+					: "";
 
 	if (!is_needed && definition[0] != '\0')
 		ereport(
@@ -109,28 +182,25 @@ definition_argument(FunctionCallInfo fcinfo, SchemaType type)
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("unexpected schema definition \"%s\"", excerpt(definition)),
 			 errhint(
-				 "Only the types \"json\", \"avro\" and \"protobuf_native\" take one.")));
+				 "Only the types \"json\", \"avro\", \"protobuf_native\" and \"key_value\" take one.")));
 	if (is_needed && definition[0] == '\0')
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("schema type \"%s\" needs a definition",
-							   schema_type_name(type)),
-						errhint("%s", definition_hint(type))));
+		raise_no_definition(type, NULL);
 	if (strlen(definition) > MAX_DEFINITION_SIZE)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			 errmsg("schema definition of %zu bytes exceeds the limit of %d",
 					strlen(definition), MAX_DEFINITION_SIZE)));
-	if (is_needed)
-		check_is_json(type, definition);
 
 	/* The relay must not be the one to find that it is not valid UTF-8. */
 	(void) utf8_from_cstring(definition);
+	if (is_needed)
+		check_can_be_presented((TopicSchema){type, definition});
 	return definition;
 }
 
 static bool
-row_uses_topic(const JournalRow *row, const char *topic)
+has_bytes_for_topic(const JournalRow *row, const char *topic)
 {
 	char used[TOPIC_NAME_SIZE];
 	ListCell *cell;
@@ -138,15 +208,28 @@ row_uses_topic(const JournalRow *row, const char *topic)
 	foreach(cell, row->topics)
 	{
 		topic_of_partition(lfirst(cell), used);
-		if (strcmp(used, topic) == 0)
+		if (strcmp(used, topic) == 0 &&
+			journal_written_as(row, foreach_current_index(cell)) ==
+				WRITTEN_AS_BYTES)
 			return true;
 	}
 	return false;
 }
 
+static bool
+waits_for_schema(const JournalRow *row)
+{
+	Failure refusal;
+
+	return blocked_topics_explain(row, &refusal) &&
+		   (refusal.sqlstate ==
+				ERRCODE_FROM_BROKER(SERVER_INCOMPATIBLE_SCHEMA) ||
+			refusal.sqlstate == ERRCODE_FROM_BROKER(SERVER_UNKNOWN_ERROR));
+}
+
 /*
- * Find an undelivered transaction for the topic that is not just waiting for a
- * schema that the broker will take.
+ * Find an undelivered transaction with bytes for the topic that is not just
+ * waiting for a schema that the broker will take.
  */
 static bool
 find_undelivered(const Server *server, const char *topic, pg_uuid_t *id)
@@ -161,17 +244,15 @@ find_undelivered(const Server *server, const char *topic, pg_uuid_t *id)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(row_memory);
 		JournalRow row;
-		Failure refusal;
 
 		journal_get_header(&scan, &row);
 		journal_get_topics(&scan, &row);
 		*id = row.id;
-		found =
-			row_uses_topic(&row, topic) &&
-			!(blocked_topics_explain(&row, &refusal) &&
-			  (refusal.sqlstate ==
-				   ERRCODE_FROM_BROKER(SERVER_INCOMPATIBLE_SCHEMA) ||
-			   refusal.sqlstate == ERRCODE_FROM_BROKER(SERVER_UNKNOWN_ERROR)));
+
+		/* Until its sends have been read, all of them count as bytes. */
+		if (has_bytes_for_topic(&row, topic))
+			journal_get_sends(&scan, &row);
+		found = has_bytes_for_topic(&row, topic) && !waits_for_schema(&row);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_memory);
 	}
@@ -180,7 +261,23 @@ find_undelivered(const Server *server, const char *topic, pg_uuid_t *id)
 	return found;
 }
 
-/* Avro can only be read with the very schema that it was written with. */
+static bool
+has_sent_bytes(const Server *server, const char *topic)
+{
+	const Outbox *outbox = txn_find_outbox(&server->id);
+	StagedOutbox sent;
+
+	if (outbox == NULL)
+		return false;
+	sent = outbox_describe(outbox);
+	return has_bytes_for_topic(
+		&(JournalRow){.topics = sent.topics, .schemas = sent.schemas}, topic);
+}
+
+/*
+ * Avro can only be read with the very schema that it was written with, and a
+ * bytea payload does not say which that was.
+ */
 static void
 wait_for_old_messages(const Server *server, const char *topic)
 {
@@ -189,7 +286,7 @@ wait_for_old_messages(const Server *server, const char *topic)
 	pg_uuid_t id;
 	char text[UUID_TEXT_SIZE];
 
-	if (txn_find_outbox(&server->id) != NULL)
+	if (has_sent_bytes(server, topic))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_IN_USE),
@@ -210,9 +307,19 @@ wait_for_old_messages(const Server *server, const char *topic)
 				 errdetail("Transaction %s was written for the present schema.",
 						   uuid_format(&id, text)),
 				 errhint(
-					 "Stop sending to the topic, and let pulsar.backlog empty.")));
+					 "Stop sending bytea to the topic, and let pulsar.backlog empty.")));
 		session_sleep_until(time_after_ms(BACKLOG_POLL_MS));
 	}
+}
+
+static void
+whole_topic_argument(FunctionCallInfo fcinfo, const Server *server,
+					 char topic[TOPIC_NAME_SIZE])
+{
+	char named[TOPIC_NAME_SIZE];
+
+	topic_argument(fcinfo, ARG_TOPIC, server, named);
+	topic_of_partition(named, topic);
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_set_schema);
@@ -220,25 +327,69 @@ Datum
 pg_pulsar_set_schema(PG_FUNCTION_ARGS)
 {
 	const Server *server = server_to_update(fcinfo, ARG_SERVER, "set_schema()");
-	char named[TOPIC_NAME_SIZE];
 	char topic[TOPIC_NAME_SIZE];
 	TopicSchema schema;
 	TopicSchema old;
 
-	topic_argument(fcinfo, ARG_TOPIC, server, named);
-	topic_of_partition(named, topic);
+	whole_topic_argument(fcinfo, server, topic);
 	schema.type = type_argument(fcinfo);
-	schema.definition = definition_argument(fcinfo, schema.type);
+	schema.definition = definition_argument(fcinfo, server, topic, schema.type);
+	warn_if_malformed(schema, topic);
 
 	old = schema_read(&server->id, topic);
 	if (old.type == schema.type &&
 		strcmp(old.definition, schema.definition) == 0)
 		PG_RETURN_VOID();
-	if (old.type == SCHEMA_AVRO)
+	if (old.type == SCHEMA_AVRO || old.type == SCHEMA_KEY_VALUE)
 		wait_for_old_messages(server, topic);
 	schema_write(&server->id, topic, schema);
+	if (schema.type == SCHEMA_NONE && tables_are_updated())
+		validation_write(&server->id, topic, false);
 
 	/* What the old schema has blocked is worth another try at once. */
 	xact_post_at_commit(NEWS_RETRY_OR_DISCARD);
 	PG_RETURN_VOID();
+}
+
+static void
+check_can_validate(TopicSchema schema, const char *topic)
+{
+	const char *problem = schema.type == SCHEMA_JSON
+							  ? codec_problem(codec_from_definition(
+									schema.type, schema_definition(schema)))
+							  : NULL;
+
+	if (schema.type != SCHEMA_JSON || problem != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("topic \"%s\" has no valid schema of type \"json\"",
+					cstring_from_utf8_string(topic)),
+			 problem ? errdetail("Its schema is malformed: %s.", problem) : 0,
+			 schema_type_is_binary(schema.type)
+				 ? errhint(
+					   "Under its schema, json and jsonb payloads are always checked.")
+				 : errhint("Call pulsar.set_schema() first.")));
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_set_validation);
+Datum
+pg_pulsar_set_validation(PG_FUNCTION_ARGS)
+{
+	const Server *server = server_to_update(fcinfo, 2, "set_validation()");
+	bool is_enabled = bool_argument(fcinfo, 1, "enabled");
+	char topic[TOPIC_NAME_SIZE];
+
+	whole_topic_argument(fcinfo, server, topic);
+	if (is_enabled)
+		check_can_validate(schema_read(&server->id, topic), topic);
+	validation_write(&server->id, topic, is_enabled);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_avro_schema);
+Datum
+pg_pulsar_avro_schema(PG_FUNCTION_ARGS)
+{
+	return CStringGetTextDatum(row_avro_schema(PG_GETARG_OID(0)));
 }

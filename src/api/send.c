@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "common/base64.h"
+#include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -17,32 +17,20 @@
 #include "api/correlation.h"
 #include "api/rows.h"
 #include "api/send.h"
+#include "codec/json_text.h"
 #include "compat.h"
 #include "convert.h"
 #include "settings.h"
 #include "store/record.h"
 #include "store/schemas.h"
 #include "xact/flags.h"
+#include "xact/send_schemas.h"
 #include "xact/transaction.h"
 
 /* Every chunk of a message repeats these, so they must fit in a frame. */
 #define MAX_METADATA_SIZE (1024 * 1024)
 
 typedef Bytes (*PayloadEncoder)(Datum payload);
-
-static void
-check_message_size(int64 n_bytes)
-{
-	if (n_bytes > KB_TO_BYTES(pulsar_max_message_size_kb))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			 errmsg(
-				 "message of %lld bytes exceeds pulsar.max_message_size (%dkB)",
-				 (long long) n_bytes, pulsar_max_message_size_kb),
-			 errhint(
-				 "Send a reference to the data instead, or raise the limit.")));
-}
 
 static void
 check_metadata_size(size_t n_bytes)
@@ -88,15 +76,23 @@ static Bytes
 encode_base64(Datum key)
 {
 	Bytes bytes = encode_bytea(key);
-	int room;
-	char *text;
 
 	check_metadata_size(bytes.len);
-	room = pg_b64_enc_len(bytes.len);
-	text = palloc(room);
-	return (Bytes){
-		(const uint8_t *) text,
-		pg_b64_encode((const void *) bytes.data, bytes.len, text, room)};
+	return base64_from_bytes(bytes);
+}
+
+static Bytes
+encode_bigint(Datum key)
+{
+	return bytes_from_string(
+		DatumGetCString(DirectFunctionCall1(int8out, key)));
+}
+
+static Bytes
+encode_uuid(Datum key)
+{
+	return bytes_from_string(
+		uuid_format(DatumGetUUIDP(key), palloc(UUID_TEXT_SIZE)));
 }
 
 static Bytes
@@ -185,41 +181,96 @@ check_sizes(const Message *message)
 }
 
 static void
-check_topic_takes_text(const Server *server, const char *topic)
+refuse_payload(const SendSchema *schema, const char *topic, Oid payload_type)
 {
-	SchemaType type = schema_binary_type(&server->id, topic);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		 errmsg("topic \"%s\" takes only %s payloads",
+				cstring_from_utf8_string(topic),
+				schema->may_encode ? "json, jsonb or bytea" : "bytea"),
+		 errdetail("Its schema is of type \"%s\".",
+				   schema_type_name(schema->type)),
+		 payload_type == TEXTOID && schema->may_encode
+			 ? errhint("Cast the payload to jsonb.")
+			 : errhint(
+				   "After ALTER EXTENSION pg_pulsar UPDATE, json and jsonb are encoded with it.")));
+}
 
-	if (type != SCHEMA_NONE)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("topic \"%s\" takes only bytea payloads",
-					cstring_from_utf8_string(topic)),
-			 errdetail("Its schema is of type \"%s\".", schema_type_name(type)),
-			 errhint(
-				 "Encode the message with that schema, and pass the bytes.")));
+static void
+name_topic(void *topic)
+{
+	errcontext("message for topic \"%s\"", cstring_from_utf8_string(topic));
+}
+
+static Jsonb *
+payload_as_jsonb(FunctionCallInfo fcinfo, Oid payload_type)
+{
+	Decoder decoder;
+
+	if (PG_ARGISNULL(SEND_PAYLOAD))
+		return NULL;
+	if (payload_type == JSONBOID)
+		return PG_GETARG_JSONB_P(SEND_PAYLOAD);
+	decoder =
+		decoder_create("JSON", encode_text(PG_GETARG_DATUM(SEND_PAYLOAD)));
+	return json_decode(&decoder);
+}
+
+/* Returns how it is written; see store/schemas.h. */
+static uint64
+set_payload(FunctionCallInfo fcinfo, Oid payload_type, const Server *server,
+			char *topic, Message *message)
+{
+	const SendSchema *schema = send_schema_of(&server->id, topic);
+	bool is_json = payload_type == JSONOID || payload_type == JSONBOID;
+	bool is_encoded =
+		schema_type_is_binary(schema->type) && payload_type != BYTEAOID;
+	ErrorContextCallback context = {error_context_stack, name_topic, topic};
+
+	if (is_encoded && !(is_json && schema->may_encode) &&
+		!PG_ARGISNULL(SEND_PAYLOAD))
+		refuse_payload(schema, topic, payload_type);
+	is_encoded &= schema->may_encode;
+	if (!is_encoded)
+		message->payload =
+			optional_argument(fcinfo, SEND_PAYLOAD,
+							  payload_type == BYTEAOID	 ? encode_bytea
+							  : payload_type == JSONBOID ? encode_jsonb
+														 : encode_text);
+
+	error_context_stack = &context;
+	if (is_encoded)
+		codec_encode(schema->codec, payload_as_jsonb(fcinfo, payload_type),
+					 message);
+	else if (schema->is_validated && message->payload.data != NULL)
+		codec_validate(schema->codec, message->payload);
+	error_context_stack = context.previous;
+
+	if (is_encoded)
+		return schema->fingerprint;
+	return is_json && schema->may_encode ? WRITTEN_AS_JSON : WRITTEN_AS_BYTES;
 }
 
 static Datum
-send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload,
+send_message(FunctionCallInfo fcinfo, Oid payload_type,
 			 PayloadEncoder encode_key)
 {
 	const Server *server;
 	char topic[TOPIC_NAME_SIZE];
 	Message message = {0};
+	uint64 written_as;
 
 	require_writable("txn_send()");
 	if (!PG_ARGISNULL(SEND_CORRELATION_ID))
 		return forward_call(fcinfo, SEND_CORRELATION_ID);
 	server = server_argument(fcinfo, SEND_SERVER);
 	topic_argument(fcinfo, SEND_TOPIC, server, topic);
-	if (encode_payload != encode_bytea && !PG_ARGISNULL(SEND_PAYLOAD))
-		check_topic_takes_text(server, topic);
 
-	message.payload = optional_argument(fcinfo, SEND_PAYLOAD, encode_payload);
 	message.key = optional_argument(fcinfo, SEND_KEY, encode_key);
 	message.key_is_base64 =
 		encode_key == encode_base64 && !PG_ARGISNULL(SEND_KEY);
+	written_as = set_payload(fcinfo, payload_type, server, topic, &message);
 	message.ordering_key =
 		optional_argument(fcinfo, SEND_ORDERING_KEY, encode_text);
 	message.event_time = time_argument(fcinfo, SEND_EVENT_TIME, "event_time");
@@ -228,25 +279,27 @@ send_message(FunctionCallInfo fcinfo, PayloadEncoder encode_payload,
 		read_properties(PG_GETARG_JSONB_P(SEND_PROPERTIES), &message);
 	check_sizes(&message);
 
-	return uuid_result(txn_add_send(server, topic, &message));
+	return uuid_result(txn_add_send(server, topic, written_as, &message));
 }
 
-#define DEFINE_SEND(name, encode_payload, encode_key)                          \
+#define DEFINE_SEND(name, payload_type, encode_key)                            \
 	PG_FUNCTION_INFO_V1(name);                                                 \
 	Datum name(PG_FUNCTION_ARGS)                                               \
 	{                                                                          \
-		return send_message(fcinfo, encode_payload, encode_key);               \
+		return send_message(fcinfo, payload_type, encode_key);                 \
 	}                                                                          \
 	extern int no_such_variable
 
-DEFINE_SEND(pg_pulsar_txn_send_text, encode_text, encode_text);
-DEFINE_SEND(pg_pulsar_txn_send_json, encode_text, encode_text);
-DEFINE_SEND(pg_pulsar_txn_send_bytea, encode_bytea, encode_text);
-DEFINE_SEND(pg_pulsar_txn_send_jsonb, encode_jsonb, encode_text);
-DEFINE_SEND(pg_pulsar_txn_send_text_by_bytea, encode_text, encode_base64);
-DEFINE_SEND(pg_pulsar_txn_send_json_by_bytea, encode_text, encode_base64);
-DEFINE_SEND(pg_pulsar_txn_send_bytea_by_bytea, encode_bytea, encode_base64);
-DEFINE_SEND(pg_pulsar_txn_send_jsonb_by_bytea, encode_jsonb, encode_base64);
+#define DEFINE_SENDS(name, payload_type)                                       \
+	DEFINE_SEND(name, payload_type, encode_text);                              \
+	DEFINE_SEND(name##_by_bytea, payload_type, encode_base64);                 \
+	DEFINE_SEND(name##_by_int8, payload_type, encode_bigint);                  \
+	DEFINE_SEND(name##_by_uuid, payload_type, encode_uuid)
+
+DEFINE_SENDS(pg_pulsar_txn_send_text, TEXTOID);
+DEFINE_SENDS(pg_pulsar_txn_send_json, JSONOID);
+DEFINE_SENDS(pg_pulsar_txn_send_bytea, BYTEAOID);
+DEFINE_SENDS(pg_pulsar_txn_send_jsonb, JSONBOID);
 
 typedef struct Listing
 {

@@ -134,11 +134,11 @@ report_schema(Call *call, const Reply *reply, const Pb__BaseCommand *response)
 }
 
 void
-client_get_schema(Client *client, const char *topic, SchemaCallback callback,
-				  void *arg)
+client_get_schema(Client *client, const char *topic, int64_t version,
+				  SchemaCallback callback, void *arg)
 {
 	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
 
 	call->report = report_schema;
-	lookup_schema(call, topic, call_finish);
+	lookup_schema(call, topic, version, call_finish);
 }

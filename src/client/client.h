@@ -119,10 +119,13 @@ typedef void (*PartitionsCallback)(void *arg, const Reply *reply,
 extern void client_count_partitions(Client *client, const char *topic,
 									PartitionsCallback callback, void *arg);
 
-/* "schema" is the topic's latest, in the form that a producer presents. */
-typedef void (*SchemaCallback)(void *arg, const Reply *reply, Bytes schema);
+typedef void (*SchemaCallback)(void *arg, const Reply *reply, Bytes answer);
 
+#define LATEST_SCHEMA (-1)
+
+/* The answer is the schema, in the form that a producer presents. */
 extern void client_get_schema(Client *client, const char *topic,
-							  SchemaCallback callback, void *arg);
+							  int64_t version, SchemaCallback callback,
+							  void *arg);
 
 #endif /* CLIENT_CLIENT_H */

@@ -112,10 +112,15 @@ static void
 ask_for_schema(Call *call)
 {
 	Pb__CommandGetSchema question = PB__COMMAND_GET_SCHEMA__INIT;
+	ByteBuffer version = {0};
 
 	question.topic = call->inquiry.topic;
 	question.request_id = call->listener.id;
+	buffer_put_u64(&version, call->schema_version);
+	if (call->schema_version != LATEST_SCHEMA)
+		PROTO_SET_BYTES(&question, schema_version, buffer_bytes(&version));
 	call_request(call, PB__TYPE__GET_SCHEMA, &question.base, conclude);
+	buffer_free(&version);
 }
 
 static void
@@ -200,8 +205,9 @@ lookup_partitions(Call *call, const char *topic, CallStep done)
 }
 
 void
-lookup_schema(Call *call, const char *topic, CallStep done)
+lookup_schema(Call *call, const char *topic, int64_t version, CallStep done)
 {
+	call->schema_version = version;
 	inquire(call, topic, ask_for_schema, done);
 }
 

@@ -14,7 +14,8 @@
 extern void lookup_partitions(Call *call, const char *topic, CallStep done);
 
 /* "done" is given the GET_SCHEMA_RESPONSE. */
-extern void lookup_schema(Call *call, const char *topic, CallStep done);
+extern void lookup_schema(Call *call, const char *topic, int64_t version,
+						  CallStep done);
 
 /* "done" finds the call on a ready connection to the partition's broker. */
 extern void lookup_broker(Call *call, const char *partition, CallStep done);

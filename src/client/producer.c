@@ -48,8 +48,8 @@ typedef struct Batch
 {
 	SendOp op;
 	Batching batching;
-	Message keys; /* that its members share, if it is keyed */
-	Arena key_arena;
+	Message shared; /* its schema version; and its keys, if it is keyed */
+	Arena shared_arena;
 	ByteBuffer members;
 } Batch;
 
@@ -341,9 +341,8 @@ send_op(Producer *producer, const SendOp *op, const Message *message)
 	OpenedEntry entry = {&metadata, message->payload};
 
 	PROTO_DESCRIBE(&metadata, message, &producer->scratch);
-	if (producer->schema_version.len > 0)
-		PROTO_SET_BYTES(&metadata, schema_version,
-						buffer_bytes(&producer->schema_version));
+	if (message->schema_version.len > 0)
+		PROTO_SET_BYTES(&metadata, schema_version, message->schema_version);
 	if (message->deliver_at != 0)
 		PROTO_SET(&metadata, deliver_at_time, message->deliver_at);
 	if (span_set_length(&producer->spans) > 0)
@@ -390,7 +389,7 @@ void
 producer_flush(Producer *producer)
 {
 	Batch *batch = &producer->batch;
-	Message message = batch->keys;
+	Message message = batch->shared;
 
 	if (batch->op.n_messages == 0 || !endpoint_is_usable(producer->endpoint))
 		return;
@@ -407,6 +406,7 @@ producer_flush(Producer *producer)
 
 		batch_take(&reader, &producer->scratch, SIZE_MAX, &message,
 				   &compacted_out);
+		message.schema_version = batch->shared.schema_version;
 	}
 	send_op(producer, &batch->op, &message);
 	batch->op.n_messages = 0;
@@ -436,6 +436,14 @@ same_keys(const Message *a, const Message *b)
 }
 
 static bool
+same_schema(const Message *a, const Message *b)
+{
+	return a->schema_version.len == b->schema_version.len &&
+		   (a->schema_version.len == 0 ||
+			bytes_equal(a->schema_version, b->schema_version));
+}
+
+static bool
 fits_batch(const Producer *producer, const SendOp *op, const Message *message,
 		   Batching batching)
 {
@@ -446,7 +454,8 @@ fits_batch(const Producer *producer, const SendOp *op, const Message *message,
 		   batch->op.n_messages < MAX_BATCH_MESSAGES &&
 		   batch->members.len + tag_size + op->size <=
 			   max_batch_size(producer) &&
-		   (batching == BATCHING_MIXED || same_keys(message, &batch->keys));
+		   same_schema(message, &batch->shared) &&
+		   (batching == BATCHING_MIXED || same_keys(message, &batch->shared));
 }
 
 static void
@@ -456,16 +465,18 @@ begin_batch(Batch *batch, const SendOp *op, const Message *message,
 	batch->op = *op;
 	batch->batching = batching;
 	batch->members.len = 0;
-	batch->keys = (Message){0};
+	arena_reset(&batch->shared_arena);
+	batch->shared =
+		(Message){.schema_version = arena_copy(&batch->shared_arena,
+											   message->schema_version)};
 
 	/* Key_Shared dispatch sees only the keys on the outside. */
 	if (batching == BATCHING_KEYED)
 	{
-		arena_reset(&batch->key_arena);
-		batch->keys.key = arena_copy(&batch->key_arena, message->key);
-		batch->keys.key_is_base64 = message->key_is_base64;
-		batch->keys.ordering_key =
-			arena_copy(&batch->key_arena, message->ordering_key);
+		batch->shared.key = arena_copy(&batch->shared_arena, message->key);
+		batch->shared.key_is_base64 = message->key_is_base64;
+		batch->shared.ordering_key =
+			arena_copy(&batch->shared_arena, message->ordering_key);
 	}
 }
 
@@ -612,6 +623,40 @@ producer_check_owner(Producer *producer, ReplyCallback callback, void *arg)
 		endpoint_new_call(producer->endpoint, (AnyCallback) callback, arg));
 }
 
+Bytes
+producer_schema_version(const Producer *producer)
+{
+	return buffer_bytes(&producer->schema_version);
+}
+
+static void
+report_schema_version(Call *call, const Reply *reply,
+					  const Pb__BaseCommand *response)
+{
+	((SchemaCallback) call->callback)(
+		call->arg, reply,
+		response ? PROTO_GET_BYTES(response->getorcreateschemaresponse,
+								   schema_version)
+				 : (Bytes){0});
+}
+
+void
+producer_add_schema(Producer *producer, Bytes schema, SchemaCallback callback,
+					void *arg)
+{
+	Call *call =
+		endpoint_new_call(producer->endpoint, (AnyCallback) callback, arg);
+	Pb__CommandGetOrCreateSchema request =
+		PB__COMMAND_GET_OR_CREATE_SCHEMA__INIT;
+
+	request.request_id = call->listener.id;
+	request.topic = producer->endpoint->partition;
+	request.schema = proto_binary(schema);
+	call->report = report_schema_version;
+	endpoint_request(call, PB__TYPE__GET_OR_CREATE_SCHEMA, &request.base,
+					 call_finish);
+}
+
 static void
 on_open(void *owner, const Pb__BaseCommand *response)
 {
@@ -678,7 +723,7 @@ producer_close(Producer *producer)
 {
 	endpoint_close(producer->endpoint);
 	task_cancel(&producer->receipt_deadline);
-	arena_free(&producer->batch.key_arena);
+	arena_free(&producer->batch.shared_arena);
 	buffer_free(&producer->batch.members);
 	arena_free(&producer->scratch);
 	buffer_free(&producer->compressed);

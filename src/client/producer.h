@@ -57,6 +57,16 @@ extern Producer *producer_open(Client *client, const ProducerOptions *options);
 extern void producer_close(Producer *producer);
 
 /*
+ * Each message names its own schema, by the version that the broker has given
+ * it.  This is that of the schema with which an open producer was opened.
+ */
+extern Bytes producer_schema_version(const Producer *producer);
+
+/* Have the broker take another.  The callback is given its version. */
+extern void producer_add_schema(Producer *producer, Bytes schema,
+								SchemaCallback callback, void *arg);
+
+/*
  * Queue a message on an open producer; a failed one ignores it.  "txn" may be
  * NULL.  The last batch leaves only with producer_flush().  A message that no
  * chunking can fit into a frame fails the producer with SERVER_NOT_ALLOWED.

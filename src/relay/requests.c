@@ -40,6 +40,7 @@ typedef struct Session
 	ByteBuffer response;
 
 	/* For the request being served. */
+	TimestampTz came_at;
 	bool has_asked_for_refresh;
 	uint64 probe_client;   /* the number of the client that is probing */
 	int64 failures_before; /* of the journal loop; negative until known */
@@ -110,6 +111,7 @@ read_request(Session *session)
 	buffer_put(&session->body, (char *) data + sizeof(Request),
 			   len - sizeof(Request));
 	session->step = STEP_SERVING;
+	session->came_at = loop_time;
 	session->has_asked_for_refresh = session->has_scanned = false;
 	session->failures_before = -1;
 	return true;
@@ -254,9 +256,45 @@ serve_subscribe(Session *session, const RelayServer *relay_server,
 }
 
 static void
-serve_receive(Session *session, const RelayServer *relay_server,
+serve_schema(Session *session, RelayServer *relay_server)
+{
+	SchemaResponse response;
+	Failure failure;
+
+	if (!registry_serve(&relay_server->registry,
+						(const SchemaRequest *) session->body.data,
+						session->came_at, &failure, &response))
+		return;
+	respond(session, &failure);
+	if (failure.sqlstate != 0)
+		return;
+	buffer_put(&session->response, &response, sizeof(response));
+	buffer_put(&session->response, response.generation.schema.data,
+			   response.generation.schema.len);
+}
+
+static void
+note_schema_versions(RelayServer *relay_server,
+					 const Subscription *subscription, ByteBuffer *versions)
+{
+	ByteReader reader = {buffer_bytes(versions)};
+	VersionKey key;
+
+	while (reader.rest.len > 0 && relay_server->server.is_updated)
+	{
+		version_key_set(&key, &relay_server->server.id, subscription->def.topic,
+						(int64) reader_u64(&reader));
+		if (key.version >= 0)
+			registry_note_use(&relay_server->registry, &key);
+	}
+	versions->len = 0;
+}
+
+static void
+serve_receive(Session *session, RelayServer *relay_server,
 			  Subscription *subscription)
 {
+	static ByteBuffer versions;
 	const Request *request = &session->request;
 	ReceiverQueue *queue = &subscription->queue;
 	const Failure *failure =
@@ -271,8 +309,10 @@ serve_receive(Session *session, const RelayServer *relay_server,
 		if (reservation_receive(
 				queue,
 				reserving_xact_for_session(xact_of(session), request->xid),
-				request, &session->response) > 0)
+				request, &session->response, &versions) > 0)
 		{
+			note_schema_versions(relay_server, subscription, &versions);
+
 			/* The prefetcher has room for more now. */
 			loop_run_again();
 			session->step = STEP_RESPONDING;
@@ -392,6 +432,8 @@ serve(Session *session)
 	}
 	else if (session->request.kind == REQUEST_PROBE)
 		serve_probe(session, relay_server);
+	else if (session->request.kind == REQUEST_SCHEMA)
+		serve_schema(session, relay_server);
 	else if (session->request.kind == REQUEST_STAGE ||
 			 session->request.kind == REQUEST_RECOVERY)
 		serve_for_journal_loop(session, relay_server);

@@ -79,6 +79,7 @@ drop_client(RelayServer *relay_server)
 		return;
 	foreach(cell, relay_server->subscriptions.all)
 		subscription_disconnect(lfirst(cell));
+	registry_disconnect(&relay_server->registry);
 	client_destroy(relay_server->client);
 	relay_server->client = NULL;
 	relay_server->client_number = 0;
@@ -112,6 +113,7 @@ relay_server_destroy(RelayServer *relay_server)
 	drop_journal_loop(relay_server);
 	drop_client(relay_server);
 	subscription_set_destroy(&relay_server->subscriptions);
+	registry_destroy(&relay_server->registry);
 	if (relay_server->slot != NULL)
 		server_slot_free(relay_server->slot);
 	pfree(relay_server);
@@ -454,6 +456,10 @@ relay_server_advance(RelayServer *relay_server, bool shutting_down)
 	else
 		start_subscriptions_over(relay_server, relay_server->report.state ==
 												   SERVER_IS_WAITING);
+
+	if (may_run && registry_has_work(&relay_server->registry))
+		registry_advance(&relay_server->registry,
+						 relay_server_client(relay_server));
 
 	if (relay_server->slot != NULL && !shutting_down)
 		publish_report(relay_server);

@@ -10,6 +10,7 @@
 
 #include "relay/loop/request.h"
 #include "relay/receive/subscription.h"
+#include "relay/registry.h"
 #include "relay/send/journal_loop.h"
 
 typedef struct RelayServer
@@ -23,10 +24,12 @@ typedef struct RelayServer
 	JournalLoop
 		*journal_loop; /* NULL for a copy, or while there is a problem */
 
-	/* For subscriptions and probes.  A new client gets a new number. */
+	/* For subscriptions, probes and schemas.  A new client gets a new number.
+	 */
 	Client *client;
 	uint64 client_number;
 	SubscriptionSet subscriptions;
+	Registry registry;
 } RelayServer;
 
 extern RelayServer *relay_server_create(const Server *server);

@@ -17,8 +17,11 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "convert.h"
 #include "store/journal.h"
+#include "store/record.h"
+#include "store/schemas.h"
 
 enum
 {
@@ -57,6 +60,21 @@ topics_to_array(List *topics)
 										   -1, false, TYPALIGN_INT));
 }
 
+static Datum
+sends_datum(const JournalRow *row)
+{
+	size_t size = VARHDRSZ + row->schemas.len + row->sends.len;
+	char *sends = palloc(size);
+
+	SET_VARSIZE(sends, size);
+	if (row->schemas.len > 0)
+		memcpy(VARDATA(sends), row->schemas.data, row->schemas.len);
+	if (row->sends.len > 0)
+		memcpy(VARDATA(sends) + row->schemas.len, row->sends.data,
+			   row->sends.len);
+	return PointerGetDatum(sends);
+}
+
 void
 journal_insert(const JournalRow *row)
 {
@@ -68,11 +86,13 @@ journal_insert(const JournalRow *row)
 		[JOURNAL_MESSAGES] = Int64GetDatum(row->n_messages),
 		[JOURNAL_BYTES] = Int64GetDatum(row->n_bytes),
 		[JOURNAL_PARTS] = Int32GetDatum(row->n_parts),
-		[JOURNAL_FORMAT_VERSION] = Int16GetDatum(row->format),
+		[JOURNAL_FORMAT_VERSION] =
+			Int16GetDatum(row->schemas.len > 0 ? JOURNAL_FORMAT_WITH_SCHEMAS
+											   : JOURNAL_FORMAT),
 		[JOURNAL_OWNER] = ObjectIdGetDatum(row->owner),
 		[JOURNAL_TOPICS] = topics_to_array(row->topics),
 		[JOURNAL_ACKS] = varlena_from_bytes(row->acks),
-		[JOURNAL_SENDS] = varlena_from_bytes(row->sends),
+		[JOURNAL_SENDS] = sends_datum(row),
 		[JOURNAL_TICKET] = UInt64GetDatum(row->ticket),
 	};
 
@@ -231,16 +251,39 @@ journal_get_acks(const TableScan *scan, JournalRow *row)
 void
 journal_get_sends(const TableScan *scan, JournalRow *row)
 {
-	row->sends = copy_bytes(scan->values[JOURNAL_SENDS]);
+	Bytes all = copy_bytes(scan->values[JOURNAL_SENDS]);
+	size_t size = row->format == JOURNAL_FORMAT_WITH_SCHEMAS
+					  ? sizeof(uint64) * list_length(row->topics)
+					  : 0;
+
+	row->schemas = (Bytes){all.data, size <= all.len ? size : 0};
+	row->sends =
+		(Bytes){all.data + row->schemas.len, all.len - row->schemas.len};
 }
 
 /* The copy has a header of four bytes, since detoasting expands a short one. */
 void
 journal_free_sends(JournalRow *row)
 {
-	if (row->sends.data != NULL)
-		pfree(unconstify(uint8_t *, row->sends.data) - VARHDRSZ);
-	row->sends = (Bytes){0};
+	if (row->schemas.data != NULL)
+		pfree(unconstify(uint8_t *, row->schemas.data) - VARHDRSZ);
+	row->schemas = row->sends = (Bytes){0};
+}
+
+bool
+journal_format_is_known(const JournalRow *row)
+{
+	return row->format == JOURNAL_FORMAT ||
+		   (row->format == JOURNAL_FORMAT_WITH_SCHEMAS && row->schemas.len > 0);
+}
+
+uint64
+journal_written_as(const JournalRow *row, int topic_number)
+{
+	ByteReader reader = {row->schemas};
+
+	(void) reader_take(&reader, sizeof(uint64) * topic_number);
+	return row->schemas.len > 0 ? reader_u64(&reader) : WRITTEN_AS_BYTES;
 }
 
 bool

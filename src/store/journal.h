@@ -29,10 +29,12 @@ typedef struct JournalRow
 	Oid owner;
 	uint64 ticket; /* see relay/driver/stage_requests.c; or 0 */
 	List *topics;  /* UTF-8 */
+	Bytes schemas; /* a u64 for each topic, or empty; see record.h */
 	Bytes acks;	   /* see message_id.c */
 	Bytes sends;   /* see record.c */
 } JournalRow;
 
+/* The format follows from the contents. */
 extern void journal_insert(const JournalRow *row);
 extern void journal_insert_part(const JournalRow *row, int32 part, Bytes sends);
 
@@ -57,8 +59,14 @@ extern void journal_scan_by_id(TableScan *scan, LOCKMODE mode,
 extern void journal_get_header(const TableScan *scan, JournalRow *row);
 extern void journal_get_topics(const TableScan *scan, JournalRow *row);
 extern void journal_get_acks(const TableScan *scan, JournalRow *row);
+/* These come with the schemas, and need the topics first. */
 extern void journal_get_sends(const TableScan *scan, JournalRow *row);
 extern void journal_free_sends(JournalRow *row);
+
+extern bool journal_format_is_known(const JournalRow *row);
+
+/* How the messages of one of its topics were written; see store/schemas.h. */
+extern uint64 journal_written_as(const JournalRow *row, int topic_number);
 
 /* Delete the current row and all that belongs to it, unless someone else is. */
 extern bool journal_try_delete(TableScan *scan, const JournalRow *row,

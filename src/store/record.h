@@ -13,6 +13,13 @@
 /* Stored with each journal row; covers its sends and its acks. */
 #define JOURNAL_FORMAT 1
 
+/*
+ * The same, but a row's sends begin with a u64 for each of its topics, which
+ * says how the messages were written; see store/schemas.h.  A topic is listed
+ * once for each way.  In format 1 all are WRITTEN_AS_BYTES.
+ */
+#define JOURNAL_FORMAT_WITH_SCHEMAS 2
+
 /* "topic" is an index into the journal row's topics. */
 extern void record_put(ByteBuffer *buffer, uint32_t topic,
 					   const Message *message);

@@ -3,18 +3,22 @@
  * schemas.c
  *	  The schemas with which messages are sent to topics.
  *
+ * A binary schema that is replaced moves to another table, and stays there for
+ *as long as its server exists.  A transaction that is open or prepared may have
+ * encoded messages with it, and nothing shows when the last of those has ended.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include <openssl/sha.h>
+
 #include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
-#include "utils/memutils.h"
 
 #include "convert.h"
 #include "store/schemas.h"
-#include "store/tables.h"
 #include "wire/address.h"
 
 enum
@@ -24,83 +28,117 @@ enum
 	SCHEMAS_TYPE,
 	SCHEMAS_DEFINITION
 };
-
-typedef struct BinaryTopic
+enum
 {
-	pg_uuid_t server;
-	SchemaType type;
-	char name[TOPIC_NAME_SIZE];
-} BinaryTopic;
-
-static const char *const type_names[] = {
-	[SCHEMA_STRING] = "string",
-	[SCHEMA_JSON] = "json",
-	[SCHEMA_AVRO] = "avro",
-	[SCHEMA_PROTOBUF_NATIVE] = "protobuf_native",
+	REPLACED_FINGERPRINT = SCHEMAS_TOPIC + 1,
+	REPLACED_TYPE,
+	REPLACED_DEFINITION
 };
 
-/* Every send of text has to know these. */
-static List *binary_topics;
-static uint64 invalidations = 1;
-static uint64 cached_at;
+static uint64 change_count = 1;
 static Oid schemas_table;
 
 static FullTransactionId last_writer;
 
-SchemaType
-schema_type_by_name(const char *name)
+Bytes
+schema_definition(TopicSchema schema)
 {
-	for (int type = 0; type < lengthof(type_names); type++)
-		if (type_names[type] != NULL &&
-			pg_strcasecmp(type_names[type], name) == 0)
-			return type;
-	return SCHEMA_NONE;
+	return bytes_from_string(utf8_from_cstring(schema.definition));
 }
 
-const char *
-schema_type_name(SchemaType type)
+/* This is stored, so it must never change. */
+uint64
+schema_fingerprint(TopicSchema schema)
 {
-	return type_names[type];
+	char *text = psprintf("%s %s", schema_type_name(schema.type),
+						  utf8_from_cstring(schema.definition));
+	uint8 digest[SHA256_DIGEST_LENGTH];
+	ByteReader reader = {{digest, sizeof(digest)}};
+
+	if (SHA256((const uint8 *) text, strlen(text), digest) == NULL)
+		elog(ERROR, "could not compute a SHA-256 digest");
+	pfree(text);
+	return reader_u64(&reader) | (WRITTEN_AS_JSON + 1);
 }
 
-static SchemaType
-type_of_row(const TableScan *scan)
+Datum
+schema_topic_datum(const char *topic)
 {
-	return schema_type_by_name(TextDatumGetCString(scan->values[SCHEMAS_TYPE]));
+	char whole[TOPIC_NAME_SIZE];
+
+	topic_of_partition(topic, whole);
+	return CStringGetTextDatum(cstring_from_utf8_string(whole));
 }
 
-static Datum
-topic_datum(const char *name)
+void
+schema_scan_topic(TableScan *scan, TableId table, LOCKMODE mode,
+				  const pg_uuid_t *server, const char *topic)
 {
-	char topic[TOPIC_NAME_SIZE];
-
-	topic_of_partition(name, topic);
-	return CStringGetTextDatum(cstring_from_utf8_string(topic));
-}
-
-static void
-scan_topic(TableScan *scan, LOCKMODE mode, const pg_uuid_t *server,
-		   const char *topic)
-{
-	scan_prepare(scan, TABLE_SCHEMAS, VIEW_LATEST, mode);
+	scan_prepare(scan, table, VIEW_LATEST, mode);
 	scan_where_uuid(scan, SCHEMAS_SERVER, server);
 	scan_where(scan, SCHEMAS_TOPIC, BTEqualStrategyNumber, F_TEXTEQ,
-			   topic_datum(topic));
+			   schema_topic_datum(topic));
+}
+
+/* The definition is the column after the type.  This ends the scan. */
+static bool
+take_schema(TableScan *scan, int type_column, TopicSchema *schema)
+{
+	bool found = scan_next(scan);
+
+	*schema = (TopicSchema){SCHEMA_NONE, ""};
+	if (found)
+		*schema = (TopicSchema){
+			schema_type_by_name(bytes_of_varlena(scan->values[type_column])),
+			TextDatumGetCString(scan->values[type_column + 1])};
+	scan_end(scan);
+	return found;
 }
 
 TopicSchema
 schema_read(const pg_uuid_t *server, const char *topic)
 {
-	TopicSchema schema = {SCHEMA_NONE, ""};
+	TopicSchema schema;
 	TableScan scan;
 
-	scan_topic(&scan, AccessShareLock, server, topic);
-	if (scan_next(&scan))
-		schema =
-			(TopicSchema){type_of_row(&scan),
-						  TextDatumGetCString(scan.values[SCHEMAS_DEFINITION])};
-	scan_end(&scan);
+	schema_scan_topic(&scan, TABLE_SCHEMAS, AccessShareLock, server, topic);
+	(void) take_schema(&scan, SCHEMAS_TYPE, &schema);
 	return schema;
+}
+
+static void
+scan_replaced(TableScan *scan, LOCKMODE mode, const pg_uuid_t *server,
+			  const char *topic, uint64 fingerprint)
+{
+	schema_scan_topic(scan, TABLE_REPLACED_SCHEMAS, mode, server, topic);
+	scan_where(scan, REPLACED_FINGERPRINT, BTEqualStrategyNumber, F_INT8EQ,
+			   UInt64GetDatum(fingerprint));
+}
+
+bool
+schema_read_replaced(const pg_uuid_t *server, const char *topic,
+					 uint64 fingerprint, TopicSchema *schema)
+{
+	TableScan scan;
+
+	if (!tables_are_updated())
+		return false;
+	scan_replaced(&scan, AccessShareLock, server, topic, fingerprint);
+	return take_schema(&scan, REPLACED_TYPE, schema);
+}
+
+static void
+keep_replaced(const pg_uuid_t *server, const char *topic, TopicSchema schema)
+{
+	Datum values[] = {UUIDPGetDatum(server), schema_topic_datum(topic),
+					  UInt64GetDatum(schema_fingerprint(schema)),
+					  CStringGetTextDatum(schema_type_name(schema.type)),
+					  CStringGetTextDatum(schema.definition)};
+	TableScan scan;
+
+	scan_replaced(&scan, RowExclusiveLock, server, topic,
+				  DatumGetUInt64(values[REPLACED_FINGERPRINT]));
+	scan_upsert(&scan, values, NULL);
 }
 
 static void
@@ -113,20 +151,51 @@ announce_change(void)
 void
 schema_write(const pg_uuid_t *server, const char *topic, TopicSchema schema)
 {
+	TopicSchema old = schema_read(server, topic);
 	TableScan scan;
 
-	scan_topic(&scan, RowExclusiveLock, server, topic);
+	if (schema_type_is_binary(old.type) && tables_are_updated())
+		keep_replaced(server, topic, old);
+
+	schema_scan_topic(&scan, TABLE_SCHEMAS, RowExclusiveLock, server, topic);
 	if (schema.type == SCHEMA_NONE)
 		(void) scan_delete_rest(&scan, NO_LIMIT);
 	else
 	{
-		Datum values[] = {UUIDPGetDatum(server), topic_datum(topic),
-						  CStringGetTextDatum(type_names[schema.type]),
+		Datum values[] = {UUIDPGetDatum(server), schema_topic_datum(topic),
+						  CStringGetTextDatum(schema_type_name(schema.type)),
 						  CStringGetTextDatum(schema.definition)};
 
 		scan_upsert(&scan, values, NULL);
 	}
 	last_writer = GetTopFullTransactionId();
+	announce_change();
+}
+
+bool
+validation_read(const pg_uuid_t *server, const char *topic)
+{
+	TableScan scan;
+
+	if (!tables_are_updated())
+		return false;
+	schema_scan_topic(&scan, TABLE_VALIDATED_TOPICS, AccessShareLock, server,
+					  topic);
+	return scan_count_rest(&scan) > 0;
+}
+
+void
+validation_write(const pg_uuid_t *server, const char *topic, bool is_enabled)
+{
+	Datum values[] = {UUIDPGetDatum(server), schema_topic_datum(topic)};
+	TableScan scan;
+
+	schema_scan_topic(&scan, TABLE_VALIDATED_TOPICS, RowExclusiveLock, server,
+					  topic);
+	if (is_enabled)
+		scan_upsert(&scan, values, NULL);
+	else
+		(void) scan_delete_rest(&scan, NO_LIMIT);
 	announce_change();
 }
 
@@ -140,87 +209,36 @@ schemas_are_uncommitted(void)
 void
 schemas_move(const pg_uuid_t *from, const pg_uuid_t *to)
 {
-	TableScan scan;
-
-	scan_prepare(&scan, TABLE_SCHEMAS, VIEW_LATEST, RowExclusiveLock);
-	scan_where_uuid(&scan, SCHEMAS_SERVER, from);
-	while (scan_next(&scan))
+	table_change_uuid(TABLE_SCHEMAS, from, to);
+	if (tables_are_updated())
 	{
-		scan.values[SCHEMAS_SERVER] = UUIDPGetDatum(to);
-		scan_update(&scan);
+		table_change_uuid(TABLE_VALIDATED_TOPICS, from, to);
+		table_change_uuid(TABLE_REGISTRY, from, to);
 	}
-	scan_end(&scan);
 	announce_change();
 }
 
 static void
-invalidate(Datum unused, Oid relid)
+count_change(Datum unused, Oid relid)
 {
 	if (!OidIsValid(relid) || relid == schemas_table)
-		invalidations++;
+		change_count++;
 }
 
-static bool
-is_binary(SchemaType type)
+uint64
+schemas_change_count(void)
 {
-	return type == SCHEMA_AVRO || type == SCHEMA_PROTOBUF_NATIVE;
-}
+	static uint64 resolved_at;
 
-static void
-cache_row(const TableScan *scan, SchemaType type)
-{
-	const char *name =
-		utf8_from_cstring(TextDatumGetCString(scan->values[SCHEMAS_TOPIC]));
-	MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
-	BinaryTopic *topic = palloc(sizeof(BinaryTopic));
-
-	topic->server = *DatumGetUUIDP(scan->values[SCHEMAS_SERVER]);
-	topic->type = type;
-	strlcpy(topic->name, name, sizeof(topic->name));
-	binary_topics = lappend(binary_topics, topic);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-fill_cache(void)
-{
-	Oid table = table_lock(TABLE_SCHEMAS, AccessShareLock);
-	uint64 seen = invalidations;
-	TableScan scan;
-
-	if (!OidIsValid(schemas_table))
-		CacheRegisterRelcacheCallback(invalidate, 0);
-	schemas_table = table;
-	list_free_deep(binary_topics);
-	binary_topics = NIL;
-
-	scan_prepare(&scan, TABLE_SCHEMAS, VIEW_LATEST, AccessShareLock);
-	while (scan_next(&scan))
-		if (is_binary(type_of_row(&scan)))
-			cache_row(&scan, type_of_row(&scan));
-	scan_end(&scan);
-	cached_at = seen;
-}
-
-SchemaType
-schema_binary_type(const pg_uuid_t *server, const char *topic)
-{
-	char name[TOPIC_NAME_SIZE];
-	ListCell *cell;
-
-	if (cached_at != invalidations)
-		fill_cache();
-	if (binary_topics == NIL)
-		return SCHEMA_NONE;
-
-	topic_of_partition(topic, name);
-	foreach(cell, binary_topics)
+	/* The extension may have been dropped and created again. */
+	if (resolved_at != change_count)
 	{
-		const BinaryTopic *binary = lfirst(cell);
+		Oid table = table_lock(TABLE_SCHEMAS, AccessShareLock);
 
-		if (uuid_equal(&binary->server, server) &&
-			strcmp(binary->name, name) == 0)
-			return binary->type;
+		if (!OidIsValid(schemas_table))
+			CacheRegisterRelcacheCallback(count_change, 0);
+		schemas_table = table;
+		resolved_at = change_count;
 	}
-	return SCHEMA_NONE;
+	return change_count;
 }

@@ -318,6 +318,9 @@ server_unregister(const pg_uuid_t *id)
 	{
 		table_delete_by_uuid(TABLE_SERVER_VERSIONS, id);
 		table_delete_by_uuid(TABLE_PINS, id);
+		table_delete_by_uuid(TABLE_REPLACED_SCHEMAS, id);
+		table_delete_by_uuid(TABLE_VALIDATED_TOPICS, id);
+		table_delete_by_uuid(TABLE_REGISTRY, id);
 	}
 	servers_invalidate();
 }

@@ -60,6 +60,9 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_PINS] = {"pin_catalog", 3},
 	[TABLE_PARKED] = {"parked_store", 12, "parked_store_key_idx"},
 	[TABLE_POSITIONS] = {"subscription_positions", 5},
+	[TABLE_REPLACED_SCHEMAS] = {"replaced_schemas", 5},
+	[TABLE_VALIDATED_TOPICS] = {"validated_topics", 2},
+	[TABLE_REGISTRY] = {"registry_schemas", 7},
 };
 
 /* The OIDs are good while these two are equal. */
@@ -446,6 +449,21 @@ table_delete_by_uuid(TableId table, const pg_uuid_t *uuid)
 	scan_prepare(&scan, table, VIEW_LATEST, RowExclusiveLock);
 	scan_where_uuid(&scan, 0, uuid);
 	(void) scan_delete_rest(&scan, NO_LIMIT);
+}
+
+void
+table_change_uuid(TableId table, const pg_uuid_t *from, const pg_uuid_t *to)
+{
+	TableScan scan;
+
+	scan_prepare(&scan, table, VIEW_LATEST, RowExclusiveLock);
+	scan_where_uuid(&scan, 0, from);
+	while (scan_next(&scan))
+	{
+		scan.values[0] = UUIDPGetDatum(to);
+		scan_update(&scan);
+	}
+	scan_end(&scan);
 }
 
 bool

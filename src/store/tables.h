@@ -43,6 +43,9 @@ typedef enum TableId
 	TABLE_PINS,
 	TABLE_PARKED,
 	TABLE_POSITIONS,
+	TABLE_REPLACED_SCHEMAS,
+	TABLE_VALIDATED_TOPICS,
+	TABLE_REGISTRY,
 	N_TABLES
 } TableId;
 
@@ -152,6 +155,8 @@ extern int64 scan_count_rest(TableScan *scan);
 
 /* For the many tables whose first key column is a UUID in the first column. */
 extern void table_delete_by_uuid(TableId table, const pg_uuid_t *uuid);
+extern void table_change_uuid(TableId table, const pg_uuid_t *from,
+							  const pg_uuid_t *to);
 
 /*
  * Change columns of such a row in place, so that no abort undoes it.  Their

@@ -18,6 +18,11 @@
 /* Most responses report failure just by having an error code. */
 #define RESPONSE(body) OUTCOME(body, request_id, (body)->has_error)
 
+/* Those about schemas have their own names for the error's fields. */
+#define SCHEMA_RESPONSE(body)                                                  \
+	((CommandSummary){(body)->request_id, (body)->has_error_code,              \
+					  (body)->error_code, (body)->error_message})
+
 static CommandSummary
 partitions_summary(const Pb__CommandPartitionedTopicMetadataResponse *body)
 {
@@ -30,14 +35,6 @@ lookup_summary(const Pb__CommandLookupTopicResponse *body)
 	return OUTCOME(body, request_id,
 				   body->response != LOOKUP_REDIRECT &&
 					   body->response != LOOKUP_CONNECT);
-}
-
-/* This response has its own names for the error's fields. */
-static CommandSummary
-schema_summary(const Pb__CommandGetSchemaResponse *body)
-{
-	return (CommandSummary){body->request_id, body->has_error_code,
-							body->error_code, body->error_message};
 }
 
 CommandSummary
@@ -73,7 +70,9 @@ command_summarize(const Pb__BaseCommand *command)
 		case PB__TYPE__GET_LAST_MESSAGE_ID_RESPONSE:
 			return FOR_TARGET(command->getlastmessageidresponse->request_id);
 		case PB__TYPE__GET_SCHEMA_RESPONSE:
-			return schema_summary(command->getschemaresponse);
+			return SCHEMA_RESPONSE(command->getschemaresponse);
+		case PB__TYPE__GET_OR_CREATE_SCHEMA_RESPONSE:
+			return SCHEMA_RESPONSE(command->getorcreateschemaresponse);
 		case PB__TYPE__ACK_RESPONSE:
 			return RESPONSE(command->ackresponse);
 		case PB__TYPE__TC_CLIENT_CONNECT_RESPONSE:
@@ -108,6 +107,7 @@ command_response_type(Pb__Type request)
 		case PB__TYPE__LOOKUP:
 		case PB__TYPE__GET_LAST_MESSAGE_ID:
 		case PB__TYPE__GET_SCHEMA:
+		case PB__TYPE__GET_OR_CREATE_SCHEMA:
 		case PB__TYPE__TC_CLIENT_CONNECT_REQUEST:
 		case PB__TYPE__NEW_TXN:
 		case PB__TYPE__ADD_PARTITION_TO_TXN:

@@ -25,9 +25,10 @@ typedef struct Message
 	Bytes ordering_key;
 	const Property *properties;
 	size_t n_properties;
-	uint64_t event_time; /* Unix milliseconds, or 0 */
-	uint64_t deliver_at; /* likewise */
-	const Span *span;	 /* what its entry's tag is to say of it; or NULL */
+	uint64_t event_time;  /* Unix milliseconds, or 0 */
+	uint64_t deliver_at;  /* likewise */
+	Bytes schema_version; /* for sending; empty for none */
+	const Span *span;	  /* what its entry's tag is to say of it; or NULL */
 } Message;
 
 /* Where an entry (one message, one batch or one chunk) is in a partition. */

@@ -80,15 +80,21 @@ budget_free(void *arg, void *pointer)
 }
 
 void *
-proto_take(ByteReader *reader, const ProtobufCMessageDescriptor *type,
-		   Arena *arena, size_t limit)
+proto_unpack(Bytes encoded, const ProtobufCMessageDescriptor *type,
+			 Arena *arena, size_t limit)
 {
 	Budget budget = {arena, limit};
 	ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
-	Bytes encoded = reader_sized(reader);
 
 	if (encoded.data == NULL)
 		return NULL;
 	return protobuf_c_message_unpack(type, &allocator, encoded.len,
 									 encoded.data);
+}
+
+void *
+proto_take(ByteReader *reader, const ProtobufCMessageDescriptor *type,
+		   Arena *arena, size_t limit)
+{
+	return proto_unpack(reader_sized(reader), type, arena, limit);
 }

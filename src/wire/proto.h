@@ -104,4 +104,8 @@ extern void *proto_take(ByteReader *reader,
 						const ProtobufCMessageDescriptor *type, Arena *arena,
 						size_t limit);
 
+/* The same for a message that has no size before it. */
+extern void *proto_unpack(Bytes encoded, const ProtobufCMessageDescriptor *type,
+						  Arena *arena, size_t limit);
+
 #endif /* WIRE_PROTO_H */

@@ -23,6 +23,7 @@
 
 #include "compat.h"
 #include "store/record.h"
+#include "store/schemas.h"
 #include "xact/outbox.h"
 
 #define PART_SIZE (1024 * 1024)
@@ -38,6 +39,7 @@ struct Outbox
 	bool is_confidential; /* only the owner may list its sends */
 
 	List *topics;		 /* in order of first use */
+	ByteBuffer schemas;	 /* how the messages of each were written */
 	HTAB *topic_numbers; /* of those past FEW_TOPICS */
 	int64 n_messages;
 
@@ -49,34 +51,53 @@ struct Outbox
 	ByteBuffer acks;
 };
 
-typedef struct TopicNumber
+/* A topic has a number for each way in which its messages are written. */
+typedef struct TopicKey
 {
 	const char *topic;
+	uint64 written_as;
+} TopicKey;
+
+typedef struct TopicNumber
+{
+	TopicKey key;
 	int number;
 } TopicNumber;
 
 static uint32
 hash_topic(const void *key, Size size)
 {
-	const char *topic = *(const char *const *) key;
+	const char *topic = ((const TopicKey *) key)->topic;
 
 	return hash_bytes((const unsigned char *) topic, strlen(topic));
 }
 
 static int
-compare_topics(const void *a, const void *b, Size size)
+compare_topics(const void *left, const void *right, Size size)
 {
-	return strcmp(*(const char *const *) a, *(const char *const *) b);
+	const TopicKey *a = left;
+	const TopicKey *b = right;
+
+	return a->written_as != b->written_as || strcmp(a->topic, b->topic) != 0;
+}
+
+static TopicKey
+key_of_topic(const Outbox *outbox, int number)
+{
+	ByteReader reader = {
+		{outbox->schemas.data + sizeof(uint64) * number, sizeof(uint64)}};
+
+	return (TopicKey){list_nth(outbox->topics, number), reader_u64(&reader)};
 }
 
 static void
 index_topic(Outbox *outbox, int number)
 {
-	const char *topic = list_nth(outbox->topics, number);
+	TopicKey key = key_of_topic(outbox, number);
 
 	if (outbox->topic_numbers == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(char *),
+		HASHCTL control = {.keysize = sizeof(TopicKey),
 						   .entrysize = sizeof(TopicNumber),
 						   .hash = hash_topic,
 						   .match = compare_topics,
@@ -86,28 +107,33 @@ index_topic(Outbox *outbox, int number)
 											HASH_ELEM | HASH_FUNCTION |
 												HASH_COMPARE | HASH_CONTEXT);
 	}
-	((TopicNumber *) hash_search(outbox->topic_numbers, &topic, HASH_ENTER,
-								 NULL))
+	((TopicNumber *) hash_search(outbox->topic_numbers, &key, HASH_ENTER, NULL))
 		->number = number;
 }
 
 static int
-topic_number(Outbox *outbox, const char *topic)
+topic_number(Outbox *outbox, TopicKey key)
 {
 	int n_topics = list_length(outbox->topics);
 	TopicNumber *known;
 	MemoryContext caller;
 
 	for (int i = 0; i < Min(n_topics, FEW_TOPICS); i++)
-		if (strcmp(list_nth(outbox->topics, i), topic) == 0)
+	{
+		TopicKey other = key_of_topic(outbox, i);
+
+		if (compare_topics(&key, &other, sizeof(key)) == 0)
 			return i;
+	}
 	if (outbox->topic_numbers != NULL &&
-		(known = hash_search(outbox->topic_numbers, &topic, HASH_FIND, NULL)) !=
+		(known = hash_search(outbox->topic_numbers, &key, HASH_FIND, NULL)) !=
 			NULL)
 		return known->number;
 
+	outbox->schemas.len = sizeof(uint64) * n_topics;
+	buffer_put_u64(&outbox->schemas, key.written_as);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	outbox->topics = lappend(outbox->topics, pstrdup(topic));
+	outbox->topics = lappend(outbox->topics, pstrdup(key.topic));
 	MemoryContextSwitchTo(caller);
 	if (n_topics >= FEW_TOPICS)
 		index_topic(outbox, n_topics);
@@ -197,9 +223,11 @@ read_part(const Outbox *outbox, int part)
 }
 
 void
-outbox_add_send(Outbox *outbox, const char *topic, const Message *message)
+outbox_add_send(Outbox *outbox, const char *topic, uint64 written_as,
+				const Message *message)
 {
-	record_put(&outbox->tail, topic_number(outbox, topic), message);
+	record_put(&outbox->tail,
+			   topic_number(outbox, (TopicKey){topic, written_as}), message);
 	outbox->n_messages++;
 	if (outbox->tail.len >= PART_SIZE)
 		spill_tail(outbox);
@@ -245,6 +273,7 @@ outbox_destroy(Outbox *outbox)
 	if (outbox->topic_numbers != NULL)
 		hash_destroy(outbox->topic_numbers);
 	buffer_free(&outbox->tail);
+	buffer_free(&outbox->schemas);
 	buffer_free(&outbox->acks);
 	list_free_deep(outbox->topics);
 
@@ -278,13 +307,12 @@ outbox_truncate(Outbox *outbox, const OutboxMark *mark)
 
 	while (list_length(outbox->topics) > mark->n_topics)
 	{
-		char *topic = llast(outbox->topics);
+		TopicKey key = key_of_topic(outbox, list_length(outbox->topics) - 1);
 
 		if (outbox->topic_numbers != NULL)
-			(void) hash_search(outbox->topic_numbers, &topic, HASH_REMOVE,
-							   NULL);
+			(void) hash_search(outbox->topic_numbers, &key, HASH_REMOVE, NULL);
+		pfree(llast(outbox->topics));
 		outbox->topics = list_delete_last(outbox->topics);
-		pfree(topic);
 	}
 }
 
@@ -334,11 +362,24 @@ outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
 	visit(arg, outbox->topics, (Bytes){outbox->tail.data, outbox->tail.len});
 }
 
+/* Empty if all were written as bytes, which the first format implies. */
+static Bytes
+schemas_to_store(const Outbox *outbox)
+{
+	int n_topics = list_length(outbox->topics);
+
+	for (int i = 0; i < n_topics; i++)
+		if (key_of_topic(outbox, i).written_as != WRITTEN_AS_BYTES)
+			return (Bytes){outbox->schemas.data, sizeof(uint64) * n_topics};
+	return (Bytes){0};
+}
+
 StagedOutbox
 outbox_describe(const Outbox *outbox)
 {
 	return (StagedOutbox){
 		.topics = outbox->topics,
+		.schemas = schemas_to_store(outbox),
 		.n_messages = outbox->n_messages,
 		.acks = outbox_acks(outbox),
 		.sends = buffer_bytes(&outbox->tail),
@@ -374,10 +415,10 @@ outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number,
 		.n_messages = outbox->n_messages,
 		.n_bytes = outbox_size(outbox),
 		.n_parts = outbox->n_parts,
-		.format = JOURNAL_FORMAT,
 		.owner = outbox->owner,
 		.ticket = ticket,
 		.topics = outbox->topics,
+		.schemas = schemas_to_store(outbox),
 		.acks = outbox_acks(outbox),
 		.sends = {outbox->tail.data, outbox->tail.len},
 	};

@@ -25,8 +25,9 @@ typedef struct OutboxMark
 } OutboxMark;
 
 extern Outbox *outbox_create(const Server *server);
+/* For "written_as", see store/schemas.h. */
 extern void outbox_add_send(Outbox *outbox, const char *topic,
-							const Message *message);
+							uint64 written_as, const Message *message);
 extern void outbox_add_ack(Outbox *outbox, const MessageId *id);
 
 /* Give its contents to a role that may read them, in place of the sender. */

@@ -189,7 +189,8 @@ check_backlog(const Server *server)
 }
 
 const pg_uuid_t *
-txn_add_send(const Server *server, const char *topic, const Message *message)
+txn_add_send(const Server *server, const char *topic, uint64 written_as,
+			 const Message *message)
 {
 	const pg_uuid_t *id = txn_admit_operation();
 	Outbox *outbox = outbox_with_room(server, record_size(message));
@@ -197,7 +198,7 @@ txn_add_send(const Server *server, const char *topic, const Message *message)
 	/* Check only at the first send, so that a transaction can always finish. */
 	if (outbox_mark(outbox).n_messages == 0)
 		check_backlog(server);
-	outbox_add_send(outbox, topic, message);
+	outbox_add_send(outbox, topic, written_as, message);
 	stage_release_if_changed();
 	return id;
 }

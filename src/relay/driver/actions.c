@@ -86,7 +86,7 @@ connect_to_brokers(Actions *actions, const Action *action)
 	pins_connect(actions->pins, actions->client);
 	end_txn->events = &actions->events;
 	end_txn->witness_topic = &actions->witness_topic;
-	producer_cache_set_server(actions->producers, &actions->server->id);
+	producer_cache_use_for_sending(actions->producers);
 	if (actions->is_direct)
 		connect_to_witness_topic(actions);
 	else

@@ -120,7 +120,8 @@ open_producers(TopicWaits *waits, Delivery *delivery,
 	topic_waits_clean_up(waits);
 	delivery->publisher = publisher_create(
 		delivery->id, delivery->group,
-		&(PublisherContext){.options = options,
+		&(PublisherContext){.server = &waits->server->id,
+							.options = options,
 							.producers = waits->producers,
 							.pins = options->pin || waits->machine->is_direct
 										? waits->pins

@@ -13,6 +13,7 @@
 #define RELAY_LOOP_REQUEST_H
 
 #include "store/message_id.h"
+#include "store/registry.h"
 #include "store/server.h"
 #include "store/subscription.h"
 
@@ -25,6 +26,7 @@ typedef enum RequestKind
 	REQUEST_STAGE,
 	REQUEST_AWAIT,	 /* answer once an empty receive is worth repeating */
 	REQUEST_REPORT,	 /* a SubscriptionReport follows the response's header */
+	REQUEST_SCHEMA,	 /* see SchemaRequest */
 	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
 } RequestKind;
 
@@ -67,6 +69,25 @@ typedef struct Request
 
 	size_t body_len; /* bytes that follow */
 } Request;
+
+/* The body of a REQUEST_SCHEMA. */
+typedef struct SchemaRequest
+{
+	VersionKey key;		 /* the version may be LATEST_SCHEMA */
+	TimestampTz as_of;	 /* the broker must have been asked since */
+	bool can_do_without; /* so a broker that is slow is not waited for */
+} SchemaRequest;
+
+/* Unless the broker has no such schema, its bytes follow this. */
+typedef struct SchemaResponse
+{
+	TimestampTz asked_at;
+	bool exists;
+	Generation generation; /* but for its bytes */
+} SchemaResponse;
+
+/* How long a session that can do without it waits for the broker. */
+#define SCHEMA_PATIENCE_MS 2000
 
 typedef struct SubscriptionReport
 {

@@ -19,6 +19,7 @@ staged_outbox_put(ByteBuffer *buffer, const StagedOutbox *outbox)
 	buffer_put(buffer, outbox->part_ends, sizeof(int64) * outbox->n_parts);
 	buffer_put_sized(buffer, bytes_from_string(outbox->spill_path));
 	buffer_put_u64(buffer, outbox->n_messages);
+	buffer_put_sized(buffer, outbox->schemas);
 	buffer_put_sized(buffer, outbox->acks);
 	buffer_put_sized(buffer, outbox->sends);
 	foreach(cell, outbox->topics)
@@ -46,6 +47,7 @@ staged_outbox_read(Bytes body)
 			.data;
 	outbox.spill_path = take_string(&reader);
 	outbox.n_messages = (int64) reader_u64(&reader);
+	outbox.schemas = reader_sized(&reader);
 	outbox.acks = reader_sized(&reader);
 	outbox.sends = reader_sized(&reader);
 	while (reader.rest.len > 0)

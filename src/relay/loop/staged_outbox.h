@@ -15,6 +15,7 @@
 typedef struct StagedOutbox
 {
 	List *topics;
+	Bytes schemas; /* as in a journal row */
 	int64 n_messages;
 	Bytes acks;
 	Bytes sends; /* those that are still in memory */

@@ -44,6 +44,7 @@ typedef struct QueueScan
 	ReservingXact *reserver;
 	const Request *request;
 	ByteBuffer *response;
+	ByteBuffer *schema_versions;
 	int n_reserved;
 	int n_skipped; /* because of their keys */
 } QueueScan;
@@ -112,6 +113,16 @@ is_reserved_for(const QueuedMessage *queued, const ReservingXact *reserver)
 
 /* Reserve a message for the scan's xact, and append it to the response. */
 static void
+add_schema_version(ByteBuffer *versions, Bytes version)
+{
+	if (version.len == sizeof(uint64) &&
+		(versions->len == 0 ||
+		 memcmp(versions->data + versions->len - version.len, version.data,
+				version.len) != 0))
+		buffer_put(versions, version.data, version.len);
+}
+
+static void
 reserve(QueueScan *scan, QueuedMessage *queued)
 {
 	const ReceivedEntry *received = queued->entry->received;
@@ -135,6 +146,7 @@ reserve(QueueScan *scan, QueuedMessage *queued)
 	buffer_put_u32(scan->response, queued->attempts);
 	buffer_put_sized(scan->response, received->schema_version);
 	record_put(scan->response, 0, queued_message_contents(queued));
+	add_schema_version(scan->schema_versions, received->schema_version);
 	scan->n_reserved++;
 }
 
@@ -261,10 +273,11 @@ note_what_waits(const QueueScan *scan, ReceiverQueue *queue)
 
 int
 reservation_receive(ReceiverQueue *queue, ReservingXact *reserver,
-					const Request *request, ByteBuffer *response)
+					const Request *request, ByteBuffer *response,
+					ByteBuffer *schema_versions)
 {
 	static uint64 n_scans;
-	QueueScan scan = {++n_scans, reserver, request, response};
+	QueueScan scan = {++n_scans, reserver, request, response, schema_versions};
 	dlist_node *cursor = &queue->cursor;
 
 	reserve_undone_again(&scan, queue);

@@ -13,10 +13,12 @@
 
 /*
  * Reserve messages for a request, append them to the response, and return
- * their number.  The caller must be in a transaction.
+ * their number.  Their schema versions, of 8 bytes each, are appended too, but
+ * not twice in a row.  The caller must be in a transaction.
  */
 extern int reservation_receive(ReceiverQueue *queue, ReservingXact *reserver,
-							   const Request *request, ByteBuffer *response);
+							   const Request *request, ByteBuffer *response,
+							   ByteBuffer *schema_versions);
 
 extern void reservation_nack(ReceiverQueue *queue,
 							 const ReservingXact *reserver,

@@ -125,6 +125,7 @@ commit_group_for_stage(const pg_uuid_t *id, Bytes staged_outbox)
 						.n_messages = outbox.n_messages,
 						.n_parts = outbox.n_parts,
 						.topics = outbox.topics,
+						.schemas = outbox.schemas,
 						.acks = outbox.acks,
 						.sends = outbox.sends};
 	group->is_uncommitted = true;

@@ -7,15 +7,14 @@
  * every minute, since topics can grow.  A producer that has been unused for as
  * long is closed, since it would keep its topic from being deleted.
  *
- * A topic's schema is read anew for each delivery, after that delivery's rows,
- * so it is never older than they are.  A producer that was opened with another
- * schema is marked as failed, and replaced like any other that has failed.
+ * A producer is opened with one schema, and is then offered any others that its
+ * messages have.  It keeps the broker's verdicts for as long as it needs no
+ * new one.  A refusal counts for one delivery only.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -24,8 +23,6 @@
 #include "relay/loop/loop.h"
 #include "relay/send/producer_cache.h"
 #include "relay/witness/witness_record.h"
-#include "store/schemas.h"
-#include "store/tables.h"
 
 #define CLEANUP_INTERVAL_MS 60000
 
@@ -37,15 +34,14 @@ struct ProducerCache
 	Compression compression;
 	HTAB *topics;
 	HTAB *by_partition;
-	bool has_server;
-	pg_uuid_t server;
+	bool is_for_sending;
 	uint64 round; /* counts the cleanups, one of which precedes each delivery */
 	TimestampTz clean_up_at;
 	TimestampTz recount_at;
 	bool has_failures;
 };
 
-static void open_producer(CachedProducer *cached, Bytes schema);
+static void open_producer(CachedProducer *cached, const Offer *offer);
 
 static HTAB *
 create_table(MemoryContext memory, Size key_size, Size entry_size)
@@ -80,10 +76,9 @@ producer_cache_create(Client *client, const char *producer_name,
 }
 
 void
-producer_cache_set_server(ProducerCache *cache, const pg_uuid_t *server)
+producer_cache_use_for_sending(ProducerCache *cache)
 {
-	cache->has_server = true;
-	cache->server = *server;
+	cache->is_for_sending = true;
 }
 
 static bool
@@ -130,10 +125,37 @@ forget_topics(ProducerCache *cache, bool only_failed,
 		partition_count_cancel(&cached_topic->count, cache->client);
 		free(cached_topic->failure);
 		free(cached_topic->producers);
-		buffer_free(&cached_topic->schema);
 		(void) hash_search(cache->topics, cached_topic->topic, HASH_REMOVE,
 						   NULL);
 	}
+}
+
+static Verdict *
+verdicts_end(const CachedProducer *cached)
+{
+	return (Verdict *) buffer_bytes(&cached->verdicts).data +
+		   cached->verdicts.len / sizeof(Verdict);
+}
+
+#define foreach_verdict(verdict, cached)                                       \
+	for (Verdict *verdict =                                                    \
+			 (Verdict *) buffer_bytes(&(cached)->verdicts).data;               \
+		 verdict < verdicts_end(cached); verdict++)
+
+/* A topic that loses its schemas gives their versions to others. */
+static void
+forget_verdicts(CachedProducer *cached, uint64 unless_of_delivery)
+{
+	size_t n_kept = 0;
+
+	foreach_verdict(verdict, cached)
+	{
+		if (unless_of_delivery != 0 && verdict->delivery == unless_of_delivery)
+			((Verdict *) cached->verdicts.data)[n_kept++] = *verdict;
+		else
+			buffer_free(&verdict->version);
+	}
+	cached->verdicts.len = n_kept * sizeof(Verdict);
 }
 
 void
@@ -144,6 +166,8 @@ producer_cache_close(CachedProducer *cached)
 	client_cancel(cache->client, cached);
 	producer_close(cached->producer);
 	free(cached->failure);
+	forget_verdicts(cached, 0);
+	buffer_free(&cached->verdicts);
 	(void) hash_search(cache->by_partition, cached->partition, HASH_REMOVE,
 					   NULL);
 }
@@ -250,41 +274,6 @@ producer_cache_discard(CachedProducer *cached)
 			cached->owner, "the producer was closed", cached->partition);
 }
 
-static uint64
-hash_schema(Bytes schema)
-{
-	return schema.len > 0 ? hash_bytes_extended(schema.data, schema.len, 0) | 1
-						  : 0;
-}
-
-static void
-read_schema(ProducerCache *cache, CachedTopic *cached_topic)
-{
-	TopicSchema schema = schema_read(&cache->server, cached_topic->topic);
-
-	cached_topic->schema_read_in = cache->round;
-	cached_topic->schema.len = 0;
-	if (schema.type != SCHEMA_NONE)
-		schema_put(&cached_topic->schema, schema.type,
-				   bytes_from_string(utf8_from_cstring(schema.definition)));
-	cached_topic->schema_hash =
-		hash_schema(buffer_bytes(&cached_topic->schema));
-}
-
-static void
-refresh_schema(ProducerCache *cache, CachedTopic *cached_topic)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	/* Beginning a transaction switches to the iteration's memory. */
-	if (loop_begin_xact() && tables_exist())
-		read_schema(cache, cached_topic);
-	else
-		cached_topic->failure = note_transient_failure(
-			cache, "the table of schemas is locked", cached_topic->topic);
-	MemoryContextSwitchTo(caller);
-}
-
 CachedTopic *
 producer_cache_topic(ProducerCache *cache, const char *topic)
 {
@@ -301,16 +290,27 @@ producer_cache_topic(ProducerCache *cache, const char *topic)
 								cached_topic->topic, on_partitions_counted,
 								cached_topic);
 	}
-	if (cache->has_server && cached_topic->failure == NULL &&
-		cached_topic->schema_read_in != cache->round)
-		refresh_schema(cache, cached_topic);
 	return cached_topic;
+}
+
+static void
+add_verdict(CachedProducer *cached, bool is_refusal, Bytes version)
+{
+	Verdict verdict = {cached->offer.fingerprint, cached->delivery, is_refusal};
+
+	if (!cached->offer.is_none)
+		buffer_put(&verdict.version, version.data, version.len);
+	buffer_put(&cached->verdicts, &verdict, sizeof(verdict));
+	cached->offer = (Offer){0};
 }
 
 static void
 on_open(void *arg)
 {
-	((CachedProducer *) arg)->is_open = true;
+	CachedProducer *cached = arg;
+
+	cached->is_open = true;
+	add_verdict(cached, false, producer_schema_version(cached->producer));
 }
 
 /* The publisher needs no word of this: it polls the unconfirmed bytes. */
@@ -337,6 +337,26 @@ fail_producer(CachedProducer *cached, const Reply *reply)
 			"The server's owner can give the topic a schema that the broker takes, with pulsar.set_schema().");
 }
 
+/* The second is what a broker says to a schema that it cannot parse. */
+static bool
+is_tolerable_refusal(const CachedProducer *cached, const Reply *reply)
+{
+	return cached->offer.may_be_refused && cached->failure == NULL &&
+		   (reply_is_refusal(reply, SERVER_INCOMPATIBLE_SCHEMA) ||
+			reply_is_refusal(reply, SERVER_UNKNOWN_ERROR));
+}
+
+static void
+on_offer_answered(void *arg, const Reply *reply, Bytes version)
+{
+	CachedProducer *cached = arg;
+
+	if (reply->kind == REPLY_OK || is_tolerable_refusal(cached, reply))
+		add_verdict(cached, reply->kind != REPLY_OK, version);
+	else
+		fail_producer(cached, reply);
+}
+
 static void
 on_schema_found(void *arg, const Reply *reply, Bytes schema)
 {
@@ -350,7 +370,7 @@ on_schema_found(void *arg, const Reply *reply, Bytes schema)
 		return;
 	}
 	producer_close(cached->producer);
-	open_producer(cached, schema);
+	open_producer(cached, &(Offer){.packed = schema});
 }
 
 /*
@@ -363,16 +383,30 @@ on_failure(void *arg, const Reply *reply)
 {
 	CachedProducer *cached = arg;
 
-	if (!cached->owner->has_server && cached->schema_hash == 0 &&
+	if (!cached->owner->is_for_sending && cached->offer.is_none &&
 		reply_is_refusal(reply, SERVER_INCOMPATIBLE_SCHEMA))
+	{
 		client_get_schema(cached->owner->client, cached->partition,
-						  on_schema_found, cached);
-	else
-		fail_producer(cached, reply);
+						  LATEST_SCHEMA, on_schema_found, cached);
+		return;
+	}
+	if (!cached->is_open && is_tolerable_refusal(cached, reply))
+	{
+		add_verdict(cached, true, (Bytes){0});
+		cached->may_reopen = true;
+	}
+	fail_producer(cached, reply);
 }
 
 static void
-open_producer(CachedProducer *cached, Bytes schema)
+note_offer(CachedProducer *cached, const Offer *offer)
+{
+	cached->offer = *offer;
+	cached->offer.packed = (Bytes){0};
+}
+
+static void
+open_producer(CachedProducer *cached, const Offer *offer)
 {
 	ProducerCache *cache = cached->owner;
 	ProducerOptions options = {
@@ -380,7 +414,7 @@ open_producer(CachedProducer *cached, Bytes schema)
 		.name = cache->producer_name,
 		.access = ACCESS_SHARED,
 		.compression = cache->compression,
-		.schema = schema,
+		.schema = offer->is_none ? (Bytes){0} : offer->packed,
 		.needs_own_connection = cached->needs_own_connection,
 		.on_open = on_open,
 		.on_receipt = on_receipt,
@@ -388,12 +422,12 @@ open_producer(CachedProducer *cached, Bytes schema)
 		.arg = cached,
 	};
 
-	cached->schema_hash = hash_schema(schema);
+	note_offer(cached, offer);
 	cached->producer = producer_open(cache->client, &options);
 }
 
 static CachedProducer *
-find_or_open(ProducerCache *cache, const char *partition, Bytes schema,
+find_or_open(ProducerCache *cache, const char *partition, const Offer *offer,
 			 bool needs_own_connection)
 {
 	bool found;
@@ -406,7 +440,7 @@ find_or_open(ProducerCache *cache, const char *partition, Bytes schema,
 			   sizeof(CachedProducer) - offsetof(CachedProducer, owner));
 		cached->owner = cache;
 		cached->needs_own_connection = needs_own_connection;
-		open_producer(cached, schema);
+		open_producer(cached, offer);
 	}
 	return cached;
 }
@@ -420,22 +454,24 @@ producer_cache_find(ProducerCache *cache, const char *partition)
 CachedProducer *
 producer_cache_by_name(ProducerCache *cache, const char *partition)
 {
-	return find_or_open(cache, partition, (Bytes){0}, false);
+	return find_or_open(cache, partition, &(Offer){.is_none = true}, false);
 }
 
-/* It has nothing in flight, since its topic has just been taken into use. */
+/* It must have nothing in flight. */
 static void
-move_to_own_connection(CachedProducer *cached, Bytes schema)
+reopen(CachedProducer *cached, const Offer *offer)
 {
 	producer_close(cached->producer);
+	free(cached->failure);
+	cached->failure = NULL;
 	cached->is_open = cached->is_anchored = cached->has_checked_pin = false;
-	cached->needs_own_connection = true;
-	open_producer(cached, schema);
+	cached->may_reopen = false;
+	open_producer(cached, offer);
 }
 
 CachedProducer *
 producer_cache_partition(ProducerCache *cache, CachedTopic *cached_topic,
-						 uint32 index)
+						 uint32 index, const Offer *first_offer)
 {
 	char partition[PARTITION_NAME_SIZE];
 	CachedProducer *cached = cached_topic->producers[index];
@@ -443,20 +479,45 @@ producer_cache_partition(ProducerCache *cache, CachedTopic *cached_topic,
 	if (cached == NULL)
 	{
 		partition_count_name(&cached_topic->count, index, partition);
-		cached = cached_topic->producers[index] =
-			find_or_open(cache, partition, buffer_bytes(&cached_topic->schema),
-						 cached_topic->needs_own_connection);
+		cached = cached_topic->producers[index] = find_or_open(
+			cache, partition, first_offer, cached_topic->needs_own_connection);
 	}
 	if (cached_topic->needs_own_connection && !cached->needs_own_connection &&
 		cached->delivery != cached_topic->delivery &&
 		producer_shares_connection(cached->producer) && cached->failure == NULL)
-		move_to_own_connection(cached, buffer_bytes(&cached_topic->schema));
-	if (cached->schema_hash != cached_topic->schema_hash &&
-		cached->failure == NULL)
-		cached->failure = note_transient_failure(
-			cache, "the topic's schema has changed", cached->partition);
+	{
+		cached->needs_own_connection = true;
+		forget_verdicts(cached, 0);
+		reopen(cached, first_offer);
+	}
 	cached->was_used = true;
 	return cached;
+}
+
+const Verdict *
+producer_cache_offer(CachedProducer *cached, const Offer *offer)
+{
+	foreach_verdict(verdict, cached)
+	{
+		if (verdict->fingerprint != offer->fingerprint ||
+			(verdict->is_refusal &&
+			 (verdict->delivery != cached->delivery || !offer->may_be_refused)))
+			continue;
+		verdict->delivery = cached->delivery;
+		return verdict;
+	}
+
+	if (cached->may_reopen)
+		reopen(cached, offer);
+	else if (cached->is_open && cached->failure == NULL &&
+			 cached->offer.fingerprint == 0)
+	{
+		forget_verdicts(cached, cached->delivery);
+		note_offer(cached, offer);
+		producer_add_schema(cached->producer, offer->packed, on_offer_answered,
+							cached);
+	}
+	return NULL;
 }
 
 List *

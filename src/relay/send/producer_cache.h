@@ -17,6 +17,24 @@
 
 typedef struct ProducerCache ProducerCache;
 
+/* A schema for a producer to present; or the lack of one. */
+typedef struct Offer
+{
+	uint64 fingerprint; /* not 0 */
+	Bytes packed;		/* see wire/schema.h */
+	bool is_none;
+	bool may_be_refused; /* without failing the producer */
+} Offer;
+
+/* What the broker has said to an offer. */
+typedef struct Verdict
+{
+	uint64 fingerprint;
+	uint64 delivery; /* the last that has asked for it */
+	bool is_refusal;
+	ByteBuffer version;
+} Verdict;
+
 /* A producer for one partition. */
 typedef struct CachedProducer
 {
@@ -24,15 +42,19 @@ typedef struct CachedProducer
 	ProducerCache *owner;
 	Producer *producer;
 	bool is_open;
-	Failure *failure;	/* or NULL */
-	bool was_used;		/* since unused ones were last closed */
-	uint64 schema_hash; /* 0 for no schema */
+	Failure *failure; /* or NULL */
+	bool was_used;	  /* since unused ones were last closed */
 	bool needs_own_connection;
 	uint64 kept_in; /* the last round in which its topic was in use */
+
+	ByteBuffer verdicts; /* an array */
+	Offer offer; /* that has no verdict; but for its bytes.  Or all zeroes. */
+	bool may_reopen; /* it has failed only because an offer was refused */
 
 	/* For the publisher: the last delivery to use it, and its first row to. */
 	uint64 delivery;
 	const void *first_user;
+	struct CachedTopic *topic;
 	uint64 throttled_in;  /* the last delivery in which it was */
 	bool has_checked_pin; /* since this producer was opened */
 	bool is_anchored;	  /* likewise: it has sent a barrier */
@@ -52,14 +74,12 @@ typedef struct CachedTopic
 	PartitionCount count;
 	Failure *failure;			/* or NULL */
 	CachedProducer **producers; /* each NULL until needed */
-	ByteBuffer schema;
-	uint64 schema_hash;
-	uint64 schema_read_in; /* which round */
 
 	/* For the publisher. */
 	bool needs_own_connection;
 	uint64 delivery;					  /* the last that used it */
 	bool failure_is_reported;			  /* to that one */
+	struct DeliverySchemas *schemas;	  /* in that one */
 	const struct RepairedTopic *repaired; /* if that one is a repair */
 } CachedTopic;
 
@@ -68,12 +88,8 @@ extern ProducerCache *producer_cache_create(Client *client,
 											Compression compression);
 extern void producer_cache_destroy(ProducerCache *cache);
 
-/*
- * Have sends carry this server's schemas.  A cache without a server is not for
- * sending, and its producers open with whatever schema a topic insists on.
- */
-extern void producer_cache_set_server(ProducerCache *cache,
-									  const pg_uuid_t *server);
+/* Without this, its producers open with whatever schema a topic insists on. */
+extern void producer_cache_use_for_sending(ProducerCache *cache);
 
 /* Whether the delivery with this id still points into the cache. */
 typedef bool (*DeliveryIsActive)(const void *arg, uint64 delivery);
@@ -91,9 +107,17 @@ extern CachedTopic *producer_cache_topic(ProducerCache *cache,
 										 const char *topic);
 extern CachedProducer *producer_cache_partition(ProducerCache *cache,
 												CachedTopic *cached_topic,
-												uint32 index);
+												uint32 index,
+												const Offer *first_offer);
 extern CachedProducer *producer_cache_by_name(ProducerCache *cache,
 											  const char *partition);
+
+/*
+ * Returns NULL until the broker has answered, and for good if the producer has
+ * failed.  A verdict lasts until the next offer that is new.
+ */
+extern const Verdict *producer_cache_offer(CachedProducer *cached,
+										   const Offer *offer);
 
 /* Only for one that was opened by name. */
 extern void producer_cache_close(CachedProducer *cached);

@@ -24,6 +24,7 @@
 
 #include "convert.h"
 #include "relay/loop/loop.h"
+#include "relay/send/delivery_schemas.h"
 #include "relay/send/publisher.h"
 #include "store/record.h"
 
@@ -42,6 +43,7 @@
 struct Publisher
 {
 	CommitGroup *group;
+	pg_uuid_t server;
 	ProducerCache *producers;
 	Pins *pins; /* NULL if the server has none */
 	const SpanSet *sent;
@@ -54,10 +56,13 @@ struct Publisher
 	/* For each row, an array of CachedTopics.  A repair has NULL for most. */
 	List *topics;
 	List *distinct_topics;
+	bool has_schemas;
 	bool is_routed;
 	const CachedTopic *failed_topic; /* of a stage; see route_until() */
 	List *used;						 /* CachedProducers */
 	StringInfoData partitions;
+	MemoryContext reencoding_memory; /* NULL unless there is need */
+	bool has_tried_reencoding;
 
 	int row; /* being sent */
 	int32 next_part;
@@ -99,6 +104,7 @@ use_topic(Publisher *publisher, const char *name)
 		topic->delivery = publisher->delivery;
 		topic->failure_is_reported = false;
 		topic->repaired = repaired;
+		topic->schemas = NULL;
 		topic->needs_own_connection = pace.rate != 0 && !publisher->has_stages;
 		if (loop_time < pace.throttled_at + MS_TO_USECS(THROTTLED_MS))
 			publisher->just_throttled = topic;
@@ -117,6 +123,7 @@ publisher_create(uint64 delivery, CommitGroup *group,
 	ListCell *cell;
 
 	publisher->group = group;
+	publisher->server = *context->server;
 	publisher->producers = context->producers;
 	publisher->pins = context->pins;
 	publisher->sent = context->sent;
@@ -169,11 +176,52 @@ refuse_unreadable(Publisher *publisher, const JournalRow *row)
 	failure_set(&failure, ERRCODE_DATA_CORRUPTED,
 				"the journal row of transaction %s cannot be read",
 				uuid_format(&row->id, id));
-	if (row->format != JOURNAL_FORMAT)
-		failure_set_detail(&failure,
-						   "It has format %d; this library reads format %d.",
-						   row->format, JOURNAL_FORMAT);
+	if (row->format > JOURNAL_FORMAT_WITH_SCHEMAS)
+		failure_set_detail(
+			&failure, "It has format %d; this library reads formats up to %d.",
+			row->format, JOURNAL_FORMAT_WITH_SCHEMAS);
 	return publisher_refuse(publisher, row, &failure);
+}
+
+static bool
+add_schemas_of_row(Publisher *publisher, const JournalRow *row,
+				   CachedTopic **topics)
+{
+	bool is_readable = journal_format_is_known(row);
+
+	for (int i = 0; is_readable && i < list_length(row->topics); i++)
+	{
+		if (topics[i] == NULL)
+			continue;
+		if (topics[i]->schemas == NULL)
+			topics[i]->schemas =
+				delivery_schemas_create(&publisher->server, topics[i]->topic);
+		is_readable = delivery_schemas_add(topics[i]->schemas, row,
+										   journal_written_as(row, i));
+	}
+	return is_readable;
+}
+
+/* Returns false if it has to wait. */
+static bool
+read_schemas(Publisher *publisher)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ListCell *row_cell;
+	ListCell *topics_cell;
+
+	if (publisher->has_schemas)
+		return true;
+	if (!loop_begin_xact() || !tables_exist())
+		return false;
+	MemoryContextSwitchTo(publisher->group->memory);
+	forboth(row_cell, publisher->group->rows, topics_cell, publisher->topics)
+		if (!add_schemas_of_row(publisher, lfirst(row_cell),
+								lfirst(topics_cell)))
+			(void) refuse_unreadable(publisher, lfirst(row_cell));
+	MemoryContextSwitchTo(caller);
+	publisher->has_schemas = true;
+	return true;
 }
 
 /* The count that messages are routed by; 0 for an unpartitioned topic. */
@@ -221,11 +269,13 @@ use_partition(Publisher *publisher, const JournalRow *row, CachedTopic *topic,
 
 	if (!is_wanted(topic, index))
 		return;
-	cached = producer_cache_partition(publisher->producers, topic, index);
+	cached = producer_cache_partition(publisher->producers, topic, index,
+									  delivery_schemas_first(topic->schemas));
 	if (cached->delivery == publisher->delivery)
 		return;
 	cached->delivery = publisher->delivery;
 	cached->first_user = row;
+	cached->topic = topic;
 
 	caller = MemoryContextSwitchTo(publisher->group->memory);
 	publisher->used = lappend(publisher->used, cached);
@@ -291,8 +341,6 @@ route_row(Publisher *publisher, const JournalRow *row, CachedTopic **topics)
 {
 	uint64 n_routed = 0;
 
-	if (row->format != JOURNAL_FORMAT)
-		return false;
 	if (route_parts(publisher, row, topics, &n_routed))
 		return route_records(publisher, row, topics, row->sends, &n_routed);
 
@@ -406,12 +454,88 @@ acquire_pins(Publisher *publisher)
 		&failure);
 }
 
+/* Returns true once each producer is ready for its messages, or has failed. */
+static bool
+offer_schemas(Publisher *publisher)
+{
+	bool is_done = true;
+	ListCell *cell;
+
+	foreach(cell, publisher->used)
+	{
+		CachedProducer *cached = lfirst(cell);
+
+		is_done &= delivery_schemas_offer(cached->topic->schemas, cached);
+		if (delivery_schemas_reencode(cached->topic->schemas) &&
+			publisher->reencoding_memory == NULL)
+			publisher->reencoding_memory = AllocSetContextCreate(
+				publisher->group->memory, "pg_pulsar message",
+				ALLOCSET_DEFAULT_SIZES);
+	}
+	return is_done;
+}
+
+/* The result lasts until the next call.  A failure refuses the row. */
+static bool
+apply_schema(Publisher *publisher, const JournalRow *row, uint32 topic_number,
+			 CachedProducer *cached, Message *message)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Failure failure;
+	bool fits;
+
+	if (publisher->reencoding_memory != NULL)
+	{
+		MemoryContextReset(publisher->reencoding_memory);
+		MemoryContextSwitchTo(publisher->reencoding_memory);
+	}
+	fits = delivery_schemas_apply(cached->topic->schemas, cached,
+								  journal_written_as(row, topic_number),
+								  message, &failure);
+	MemoryContextSwitchTo(caller);
+	if (!fits)
+		(void) publisher_refuse(publisher, row, &failure);
+	return fits;
+}
+
+/* Converting text for a database that is not in UTF-8 reads the catalogs. */
+static bool
+may_apply_schemas(const Publisher *publisher)
+{
+	return publisher->reencoding_memory == NULL || loop_begin_xact();
+}
+
+/* Find a misfit before anything is sent; but not in a row's parts. */
+static void
+try_reencoding(Publisher *publisher, const JournalRow *row,
+			   CachedTopic **topics)
+{
+	ByteReader records = {row->sends};
+	Message message;
+	uint32 number;
+
+	while (take_message(&records, row, &number, &message))
+	{
+		CachedTopic *topic = topics[number];
+		uint32 index = partition_of(publisher, row, topic, &message);
+		CachedProducer *cached =
+			is_wanted(topic, index) ? topic->producers[index] : NULL;
+
+		if (cached != NULL && cached->delivery == publisher->delivery &&
+			!apply_schema(publisher, row, number, cached, &message))
+			return;
+	}
+}
+
 /* Gather all the refusals at once, or each would take an attempt of its own. */
 PublishProgress
 publisher_open(Publisher *publisher)
 {
 	ListCell *cell;
+	ListCell *topics_cell;
 
+	if (publisher->refusals == NIL && !read_schemas(publisher))
+		return PUBLISH_WORKING;
 	if (publisher->refusals != NIL)
 		return PUBLISH_REFUSED;
 	if (!publisher->is_routed && !all_topics_are_counted(publisher))
@@ -420,23 +544,29 @@ publisher_open(Publisher *publisher)
 		route_group(publisher);
 	if (publisher->refusals != NIL)
 		return PUBLISH_REFUSED;
-
-	foreach(cell, publisher->used)
-		if (!((CachedProducer *) lfirst(cell))->is_open &&
-			((CachedProducer *) lfirst(cell))->failure == NULL)
-			return PUBLISH_WORKING;
+	if (!offer_schemas(publisher) || !may_apply_schemas(publisher))
+		return PUBLISH_WORKING;
 
 	foreach(cell, publisher->used)
 	{
 		CachedProducer *cached = lfirst(cell);
 
 		if (cached->failure != NULL)
-			(void) publisher_refuse(publisher, cached->first_user,
-									cached->failure);
+			(void) publisher_refuse(
+				publisher,
+				delivery_schemas_culprit(cached->topic->schemas, cached),
+				cached->failure);
 	}
 	if (publisher->failed_topic != NULL)
 		(void) publisher_refuse(publisher, linitial(publisher->group->rows),
 								publisher->failed_topic->failure);
+	if (publisher->refusals == NIL && publisher->reencoding_memory != NULL &&
+		!publisher->has_tried_reencoding)
+	{
+		forboth(cell, publisher->group->rows, topics_cell, publisher->topics)
+			try_reencoding(publisher, lfirst(cell), lfirst(topics_cell));
+		publisher->has_tried_reencoding = true;
+	}
 	if (publisher->refusals != NIL)
 		return PUBLISH_REFUSED;
 	return publisher->pins ? acquire_pins(publisher) : PUBLISH_DONE;
@@ -493,6 +623,8 @@ send_records(Publisher *publisher, const JournalRow *row, const TxnId *txn,
 			continue;
 		cached = topic->producers[index];
 		Assert(cached->delivery == publisher->delivery); /* I3 */
+		if (!apply_schema(publisher, row, topic_number, cached, &message))
+			break;
 		if (options->txn_id_property[0] != '\0')
 			add_txn_id(options->txn_id_property, id, &message);
 		if (txn != NULL)
@@ -635,7 +767,8 @@ send_more(Publisher *publisher, const TxnId *txn)
 
 	most_weight = most_unconfirmed_weight(publisher);
 	publisher->weight_limit = publisher->confirmed_weight + most_weight;
-	if (!has_room(room, MAX_UNCONFIRMED_BYTES) ||
+	if (!may_apply_schemas(publisher) ||
+		!has_room(room, MAX_UNCONFIRMED_BYTES) ||
 		!has_room(publisher->weight_limit - publisher->queued_weight,
 				  most_weight))
 		return PUBLISH_WORKING;
@@ -656,6 +789,8 @@ send_more(Publisher *publisher, const TxnId *txn)
 			break;
 		if (publisher->records.failed)
 			return refuse_unreadable(publisher, row);
+		if (publisher->refusals != NIL)
+			return PUBLISH_REFUSED;
 	}
 
 	/* Compression may have left room, and no receipt may come to wake us. */

@@ -26,6 +26,7 @@ typedef enum PublishProgress
 /* What the publishers of one server share. */
 typedef struct PublisherContext
 {
+	const pg_uuid_t *server;
 	const ServerOptions *options;
 	ProducerCache *producers;
 	Pins *pins;			 /* NULL if the server has none */

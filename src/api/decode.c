@@ -1,0 +1,294 @@
+/*-------------------------------------------------------------------------
+ *
+ * decode.c
+ *	  decode and decode_key.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/typcache.h"
+
+#include "api/arguments.h"
+#include "codec/attempt.h"
+#include "convert.h"
+#include "ipc/shared.h"
+#include "settings.h"
+#include "xact/writer_schemas.h"
+
+/* The columns of pulsar.message. */
+enum
+{
+	MESSAGE_TOPIC = 1,
+	MESSAGE_KEY,
+	MESSAGE_PAYLOAD,
+	MESSAGE_PUBLISH_TIME = 5,
+	MESSAGE_SCHEMA_VERSION = 8,
+	MESSAGE_SUBSCRIPTION = 11,
+	N_MESSAGE_COLUMNS
+};
+
+typedef Jsonb *(*PartDecoder)(const Codec *codec, const Message *message);
+
+/* The arguments of any of these functions. */
+typedef struct Encoded
+{
+	NullableDatum topic;
+	NullableDatum key;
+	NullableDatum payload;
+	NullableDatum schema_version;
+	NullableDatum publish_time;
+	NullableDatum source; /* the name of a server, or of a subscription */
+	bool is_from_subscription;
+} Encoded;
+
+/* What a call has found out, for the next in its statement. */
+typedef struct CallCache
+{
+	TupleDesc message_row;
+
+	TimestampTz statement; /* 0 while the rest is not valid */
+	Oid user;
+	StringInfoData topic;
+	StringInfoData source;
+	NameData server;
+	VersionKey key;
+} CallCache;
+
+typedef struct Decoding
+{
+	PartDecoder decode;
+	const Codec *codec;
+	const Message *message;
+	Jsonb *result;
+} Decoding;
+
+static CallCache *
+call_cache(FunctionCallInfo fcinfo)
+{
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		CallCache *cache = palloc0(sizeof(CallCache));
+
+		initStringInfo(&cache->topic);
+		initStringInfo(&cache->source);
+		fcinfo->flinfo->fn_extra = cache;
+		MemoryContextSwitchTo(caller);
+	}
+	return fcinfo->flinfo->fn_extra;
+}
+
+static Bytes
+optional_bytes(NullableDatum datum)
+{
+	return datum.isnull ? (Bytes){0} : bytes_of_varlena(datum.value);
+}
+
+/* A message does not name its server. */
+static NullableDatum
+server_of_subscription(NullableDatum subscription)
+{
+	SubscriptionDef def;
+	Oid server;
+
+	if (!subscription.isnull &&
+		subscription_by_name(TextDatumGetCString(subscription.value), &def) &&
+		OidIsValid(server = server_oid_of(&def.server)))
+		return (NullableDatum){
+			CStringGetTextDatum(GetForeignServer(server)->servername)};
+	if (list_length(server_list_oids()) > 1)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT),
+			 errmsg(
+				 "cannot tell the message's server because its subscription does not exist"),
+			 errhint(
+				 "Pass its topic, payload, schema_version and publish_time, and name the server.")));
+	return (NullableDatum){.isnull = true};
+}
+
+static void
+remember(StringInfo remembered, Bytes bytes)
+{
+	resetStringInfo(remembered);
+	appendBinaryStringInfo(remembered, (const char *) bytes.data, bytes.len);
+}
+
+/* Check the user's rights, and set the server and the key's topic. */
+static void
+resolve_topic(CallCache *cache, const Encoded *encoded)
+{
+	Bytes given = optional_bytes(encoded->topic);
+	Bytes source = encoded->source.isnull
+					   ? bytes_from_string(encoded->is_from_subscription
+											   ? ""
+											   : pulsar_default_server)
+					   : bytes_of_varlena(encoded->source.value);
+	LOCAL_FCINFO(arguments, 2);
+	char topic[TOPIC_NAME_SIZE];
+	const Server *server;
+
+	if (cache->statement == GetCurrentStatementStartTimestamp() &&
+		cache->user == GetUserId() &&
+		bytes_equal(given, bytes_of_buffer(&cache->topic)) &&
+		bytes_equal(source, bytes_of_buffer(&cache->source)))
+		return;
+
+	require_preload();
+	cache->statement = 0;
+	arguments->args[0] = encoded->topic;
+	arguments->args[1] = encoded->is_from_subscription
+							 ? server_of_subscription(encoded->source)
+							 : encoded->source;
+	server = server_argument(arguments, 1);
+	topic_argument(arguments, 0, server, topic);
+
+	cache->server = server->name;
+	version_key_set(&cache->key, &server->id, topic, 0);
+	remember(&cache->topic, given);
+	remember(&cache->source, source);
+	cache->user = GetUserId();
+	cache->statement = GetCurrentStatementStartTimestamp();
+}
+
+static void
+name_schema(void *arg)
+{
+	const VersionKey *key = arg;
+
+	errcontext("message of topic \"%s\" with schema version %lld",
+			   cstring_from_utf8_string(key->topic), (long long) key->version);
+}
+
+static void
+run_decoding(void *arg)
+{
+	Decoding *decoding = arg;
+
+	decoding->result = decoding->decode(decoding->codec, decoding->message);
+}
+
+static Jsonb *
+decode_by_version(CallCache *cache, const Encoded *encoded,
+				  const Message *message, PartDecoder decode)
+{
+	ErrorContextCallback context = {error_context_stack, name_schema,
+									&cache->key};
+	Decoding decoding = {decode, NULL, message};
+	WriterSchema schema;
+
+	resolve_topic(cache, encoded);
+	cache->key.version = DatumGetInt64(encoded->schema_version.value);
+	schema = writer_schema_find(
+		NameStr(cache->server), &cache->key,
+		encoded->publish_time.isnull
+			? DT_NOEND
+			: DatumGetTimestampTz(encoded->publish_time.value));
+
+	error_context_stack = &context;
+	decoding.codec = schema.codec;
+	if (schema.earlier == NULL)
+		run_decoding(&decoding);
+	else if (attempt(run_decoding, &decoding) != NULL)
+		decoding.result = decode(schema.earlier, message);
+	error_context_stack = context.previous;
+	return decoding.result;
+}
+
+static Datum
+decode_part(FunctionCallInfo fcinfo, const Encoded *encoded, PartDecoder decode)
+{
+	Message message = {.payload = optional_bytes(encoded->payload)};
+	Jsonb *result = NULL;
+
+	if (decode == codec_decode_key && !encoded->key.isnull)
+	{
+		Bytes key = bytes_of_varlena(encoded->key.value);
+
+		message.key = utf8_from_server((const char *) key.data, key.len);
+	}
+	if (message.payload.data != NULL || message.key.data != NULL)
+		result = encoded->schema_version.isnull
+					 ? decode(codec_for_no_schema(), &message)
+					 : decode_by_version(call_cache(fcinfo), encoded, &message,
+										 decode);
+	if (result == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_JSONB_P(result);
+}
+
+static Datum
+decode_message(FunctionCallInfo fcinfo, PartDecoder decode)
+{
+	CallCache *cache = call_cache(fcinfo);
+	HeapTupleHeader row = PG_GETARG_HEAPTUPLEHEADER(0);
+	HeapTupleData tuple = {HeapTupleHeaderGetDatumLength(row), .t_data = row};
+	Datum values[N_MESSAGE_COLUMNS];
+	bool nulls[N_MESSAGE_COLUMNS];
+
+	if (cache->message_row == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		cache->message_row = lookup_rowtype_tupdesc_copy(
+			HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+		MemoryContextSwitchTo(caller);
+	}
+	if (cache->message_row->natts != N_MESSAGE_COLUMNS)
+		elog(ERROR, "argument type does not match the pg_pulsar library");
+	heap_deform_tuple(&tuple, cache->message_row, values, nulls);
+
+#define COLUMN(n) ((NullableDatum){values[n], nulls[n]})
+	return decode_part(fcinfo,
+					   &(Encoded){COLUMN(MESSAGE_TOPIC), COLUMN(MESSAGE_KEY),
+								  COLUMN(MESSAGE_PAYLOAD),
+								  COLUMN(MESSAGE_SCHEMA_VERSION),
+								  COLUMN(MESSAGE_PUBLISH_TIME),
+								  COLUMN(MESSAGE_SUBSCRIPTION), true},
+					   decode);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_decode_message);
+Datum
+pg_pulsar_decode_message(PG_FUNCTION_ARGS)
+{
+	return decode_message(fcinfo, codec_decode_value);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_decode_message_key);
+Datum
+pg_pulsar_decode_message_key(PG_FUNCTION_ARGS)
+{
+	return decode_message(fcinfo, codec_decode_key);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_decode);
+Datum
+pg_pulsar_decode(PG_FUNCTION_ARGS)
+{
+	const NullableDatum *args = fcinfo->args;
+
+	return decode_part(
+		fcinfo,
+		&(Encoded){
+			args[0], {.isnull = true}, args[1], args[2], args[3], args[4]},
+		codec_decode_value);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_decode_key);
+Datum
+pg_pulsar_decode_key(PG_FUNCTION_ARGS)
+{
+	const NullableDatum *args = fcinfo->args;
+
+	return decode_part(
+		fcinfo,
+		&(Encoded){args[0], args[1], args[2], args[3], args[4], args[5]},
+		codec_decode_key);
+}

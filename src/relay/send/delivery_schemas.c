@@ -1,0 +1,245 @@
+/*-------------------------------------------------------------------------
+ *
+ * delivery_schemas.c
+ *	  The schemas of one delivery's messages for one topic.
+ *
+ * 1. A message that txn_send has encoded keeps its schema, even if the topic
+ *has been given another since.  Any other takes the topic's present schema.
+ *That is read after the delivery's rows, so it is never older than they are.
+ * 2. Each producer is offered the schemas in the order of their first use.  So
+ *    the broker numbers them, and checks their compatibility, in that order.
+ * 3. If it refuses the present schema, the first row that needs it is blocked.
+ *    If it refuses one that has been replaced, those messages are encoded anew
+ *    with the present one, as they are sent.  So is JSON that was sent before
+ *its topic had a binary schema.  A message that does not fit blocks its row.
+ *
+ * The journal is never rewritten, so each attempt decides anew.  A message is
+ * routed by the key that the journal has, so that all attempts agree on that.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "codec/attempt.h"
+#include "codec/codec.h"
+#include "codec/definition.h"
+#include "convert.h"
+#include "relay/send/delivery_schemas.h"
+#include "store/schemas.h"
+
+typedef struct UsedSchema
+{
+	TopicSchema stored;
+	Offer offer;
+	const JournalRow *first_user; /* NULL while it is not to be offered */
+	Codec *codec;				  /* NULL until it is needed */
+} UsedSchema;
+
+struct DeliverySchemas
+{
+	MemoryContext memory;
+	pg_uuid_t server;
+	const char *topic;
+	UsedSchema present;
+	List *used; /* in order of first use */
+	bool reencodes;
+};
+
+typedef struct Reencoding
+{
+	const Codec *from;
+	const Codec *to;
+	Message *message;
+} Reencoding;
+
+static void
+pack(void *arg)
+{
+	UsedSchema *used = arg;
+	Schema schema = schema_from_definition(used->stored.type,
+										   schema_definition(used->stored));
+
+	used->offer.packed = packed_from_schema(&schema);
+}
+
+/* Only a definition that was changed by hand cannot be packed. */
+static void
+describe(UsedSchema *used, TopicSchema stored)
+{
+	*used = (UsedSchema){
+		stored,
+		{schema_fingerprint(stored), .is_none = stored.type == SCHEMA_NONE}};
+	(void) attempt(pack, used);
+}
+
+DeliverySchemas *
+delivery_schemas_create(const pg_uuid_t *server, const char *topic)
+{
+	DeliverySchemas *schemas = palloc0(sizeof(DeliverySchemas));
+
+	schemas->memory = CurrentMemoryContext;
+	schemas->server = *server;
+	schemas->topic = topic;
+	describe(&schemas->present, schema_read(server, topic));
+	return schemas;
+}
+
+/* NULL if it is a replaced one that has not been added. */
+static UsedSchema *
+find_used(DeliverySchemas *schemas, uint64 written_as)
+{
+	ListCell *cell;
+
+	if (written_as == WRITTEN_AS_BYTES || written_as == WRITTEN_AS_JSON ||
+		written_as == schemas->present.offer.fingerprint)
+		return &schemas->present;
+	foreach(cell, schemas->used)
+		if (((UsedSchema *) lfirst(cell))->offer.fingerprint == written_as)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+use(DeliverySchemas *schemas, UsedSchema *used, const JournalRow *row)
+{
+	MemoryContext caller;
+
+	if (used->first_user != NULL)
+		return;
+	used->first_user = row;
+	caller = MemoryContextSwitchTo(schemas->memory);
+	schemas->used = lappend(schemas->used, used);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_yet_to_be_encoded(const DeliverySchemas *schemas, uint64 written_as)
+{
+	return written_as == WRITTEN_AS_JSON &&
+		   schema_type_is_binary(schemas->present.stored.type);
+}
+
+bool
+delivery_schemas_add(DeliverySchemas *schemas, const JournalRow *row,
+					 uint64 written_as)
+{
+	UsedSchema *used = find_used(schemas, written_as);
+	TopicSchema replaced;
+
+	if (used == NULL)
+	{
+		if (!schema_read_replaced(&schemas->server, schemas->topic, written_as,
+								  &replaced))
+			return false;
+		describe(used = palloc(sizeof(UsedSchema)), replaced);
+		used->offer.may_be_refused = true;
+	}
+	if (used->offer.packed.data == NULL ||
+		schemas->present.offer.packed.data == NULL)
+		return false;
+	use(schemas, used, row);
+	schemas->reencodes |= is_yet_to_be_encoded(schemas, written_as);
+	return true;
+}
+
+const Offer *
+delivery_schemas_first(const DeliverySchemas *schemas)
+{
+	return &((UsedSchema *) linitial(schemas->used))->offer;
+}
+
+bool
+delivery_schemas_offer(DeliverySchemas *schemas, CachedProducer *cached)
+{
+	/* The list may grow meanwhile. */
+	for (int i = 0; i < list_length(schemas->used); i++)
+	{
+		UsedSchema *used = list_nth(schemas->used, i);
+		const Verdict *verdict = producer_cache_offer(cached, &used->offer);
+
+		if (verdict == NULL)
+			return cached->failure != NULL;
+		if (!verdict->is_refusal)
+			continue;
+		schemas->reencodes = true;
+		use(schemas, &schemas->present, used->first_user);
+	}
+	return true;
+}
+
+const JournalRow *
+delivery_schemas_culprit(const DeliverySchemas *schemas,
+						 const CachedProducer *cached)
+{
+	/* Without earlier schemas, the producer's first row needs the present. */
+	if (list_length(schemas->used) == 1 ||
+		cached->offer.fingerprint != schemas->present.offer.fingerprint)
+		return cached->first_user;
+	return schemas->present.first_user;
+}
+
+bool
+delivery_schemas_reencode(const DeliverySchemas *schemas)
+{
+	return schemas->reencodes;
+}
+
+static const Codec *
+codec_of(const DeliverySchemas *schemas, UsedSchema *used)
+{
+	MemoryContext caller = MemoryContextSwitchTo(schemas->memory);
+
+	if (used->codec == NULL)
+		used->codec = codec_from_definition(used->stored.type,
+											schema_definition(used->stored));
+	MemoryContextSwitchTo(caller);
+	return used->codec;
+}
+
+static void
+run_reencoding(void *arg)
+{
+	Reencoding *reencoding = arg;
+
+	codec_reencode(reencoding->from, reencoding->to, reencoding->message);
+}
+
+static bool
+reencode(DeliverySchemas *schemas, const Codec *from, Message *message,
+		 Failure *failure)
+{
+	Reencoding reencoding = {from, codec_of(schemas, &schemas->present),
+							 message};
+	ErrorData *error = attempt(run_reencoding, &reencoding);
+
+	if (error == NULL)
+		return true;
+	failure_set(
+		failure, ERRCODE_FROM_BROKER(SERVER_INCOMPATIBLE_SCHEMA),
+		"a message for topic \"%s\" needs the topic's present schema, but %s",
+		schemas->topic, utf8_from_cstring(error->message));
+	failure_set_hint(
+		failure,
+		"The server's owner can call pulsar.set_schema() with one that both the message and the broker take, or else pulsar.discard().");
+	return false;
+}
+
+bool
+delivery_schemas_apply(DeliverySchemas *schemas, CachedProducer *cached,
+					   uint64 written_as, Message *message, Failure *failure)
+{
+	UsedSchema *used = find_used(schemas, written_as);
+	const Verdict *verdict = producer_cache_offer(cached, &used->offer);
+	const Codec *from = NULL;
+
+	if (verdict->is_refusal)
+	{
+		from = codec_of(schemas, used);
+		verdict = producer_cache_offer(cached, &schemas->present.offer);
+	}
+	else if (is_yet_to_be_encoded(schemas, written_as))
+		from = codec_for_no_schema();
+
+	message->schema_version = buffer_bytes(&verdict->version);
+	return from == NULL || reencode(schemas, from, message, failure);
+}

@@ -1,0 +1,280 @@
+/*-------------------------------------------------------------------------
+ *
+ * writer_schemas.c
+ *	  Finding the schema with which a received message was written.
+ *
+ * A message has only a version number, which may have several generations (see
+ * store/registry.h).  Its publish time tells them apart:
+ *
+ * 1. If it is no later than the time at which the broker last had a generation,
+ *    the first such generation is meant.
+ * 2. If it is later than the broker's last answer, the relay asks again.  One
+ *    answer serves for a whole batch of messages.  If the broker gives none,
+ *the newest generation is taken.
+ * 3. If it is between two generations, the message may be of either.  The later
+ *    one is tried first.
+ *
+ * So a session that keeps up with a topic asks once for each batch, and one
+ *that reads old messages never does.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+
+#include "convert.h"
+#include "ipc/relays.h"
+#include "settings.h"
+#include "xact/relay_call.h"
+#include "xact/schema_cache.h"
+#include "xact/writer_schemas.h"
+
+/* For the relay to say that the broker is slow. */
+#define RELAY_PATIENCE_MS (SCHEMA_PATIENCE_MS + 1000)
+
+typedef struct CachedGeneration
+{
+	Generation generation;
+	const Codec *codec; /* NULL until it is needed */
+} CachedGeneration;
+
+typedef struct CachedVersion
+{
+	VersionKey key;
+	List *generations;		/* the oldest first */
+	TimestampTz checked_at; /* when the broker was last asked, or tried */
+} CachedVersion;
+
+static SchemaCache cache = {sizeof(CachedVersion)};
+static TimestampTz last_receipt;
+
+void
+writer_schemas_note_receipt(void)
+{
+	last_receipt = GetCurrentTimestamp();
+}
+
+static Request *
+create_request(const Server *server, const SchemaRequest *body)
+{
+	Request *request = repalloc(request_create(REQUEST_SCHEMA, server, NULL),
+								sizeof(Request) + sizeof(SchemaRequest));
+
+	memcpy(request + 1, body, sizeof(SchemaRequest));
+	request->body_len = sizeof(SchemaRequest);
+	return request;
+}
+
+static SchemaResponse
+read_response(Bytes bytes)
+{
+	SchemaResponse response;
+
+	memcpy(&response, bytes.data, sizeof(response));
+	response.generation.schema =
+		(Bytes){bytes.data + sizeof(response), bytes.len - sizeof(response)};
+	return response;
+}
+
+static SchemaResponse
+ask_until_answered(const Server *server, const VersionKey *key)
+{
+	return read_response(relay_call(
+		create_request(server, &(SchemaRequest){*key, GetCurrentTimestamp()}),
+		time_after_ms(pulsar_operation_timeout_ms), ERRCODE_OPERATION_TIMEOUT,
+		"a schema"));
+}
+
+static bool
+ask_once(const Server *server, const VersionKey *key, TimestampTz as_of,
+		 SchemaResponse *response)
+{
+	Failure failure;
+	Bytes bytes;
+
+	if (server_is_closed(server, &failure) || !relay_is_running() ||
+		!relay_try(create_request(server, &(SchemaRequest){*key, as_of, true}),
+				   time_after_ms(RELAY_PATIENCE_MS), &failure, &bytes) ||
+		failure.sqlstate != 0)
+		return false;
+	*response = read_response(bytes);
+	return true;
+}
+
+Bytes
+latest_schema(const Server *server, const char *topic)
+{
+	SchemaResponse response;
+	VersionKey key;
+
+	version_key_set(&key, &server->id, topic, LATEST_SCHEMA);
+	response = ask_until_answered(server, &key);
+	return response.exists ? bytes_copy(response.generation.schema)
+						   : (Bytes){0};
+}
+
+static Generation *
+newest_of(const CachedVersion *version)
+{
+	return version->generations
+			   ? &((CachedGeneration *) llast(version->generations))->generation
+			   : NULL;
+}
+
+/* Generations come in order, and one may come again with a later time. */
+static void
+learn(CachedVersion *version, const Generation *generation)
+{
+	MemoryContext caller;
+	CachedGeneration *cached;
+	ListCell *cell;
+
+	foreach(cell, version->generations)
+	{
+		Generation *known = &((CachedGeneration *) lfirst(cell))->generation;
+
+		if (known->number == generation->number &&
+			bytes_equal(known->schema, generation->schema))
+		{
+			known->last_seen = Max(known->last_seen, generation->last_seen);
+			return;
+		}
+	}
+	caller = MemoryContextSwitchTo(schema_cache_memory(&cache));
+	cached = palloc0(sizeof(CachedGeneration));
+	cached->generation = *generation;
+	cached->generation.schema = bytes_copy(generation->schema);
+	version->generations = lappend(version->generations, cached);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+read_stored(CachedVersion *version)
+{
+	ListCell *cell;
+
+	foreach(cell, generations_read(&version->key))
+		learn(version, lfirst(cell));
+	if (version->generations != NIL)
+		version->checked_at =
+			Max(version->checked_at, newest_of(version)->last_seen);
+}
+
+static void
+raise_unknown(const VersionKey *key, bool may_ask)
+{
+	ereport(
+		ERROR,
+		(errcode(may_ask ? ERRCODE_INVALID_PARAMETER_VALUE
+						 : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("schema version %lld of topic \"%s\" %s",
+				(long long) key->version, cstring_from_utf8_string(key->topic),
+				may_ask ? "does not exist" : "has not been fetched"),
+		 may_ask
+			 ? errdetail("It may have been deleted before it was ever fetched.")
+			 : errhint("Decode such a message on the primary first.")));
+}
+
+static void
+check(CachedVersion *version, const char *server_name, TimestampTz published_at)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	SchemaResponse response = {now};
+	bool registered;
+	Server server = *server_use(server_name, &registered);
+	bool may_ask = !RecoveryInProgress() && version->key.version >= 0;
+	bool is_answered = false;
+
+	if (version->generations == NIL || !may_ask)
+		read_stored(version);
+	if (version->generations != NIL && version->checked_at >= published_at)
+		return;
+
+	if (may_ask && version->generations == NIL)
+	{
+		response = ask_until_answered(&server, &version->key);
+		is_answered = true;
+	}
+	else if (may_ask)
+		is_answered =
+			ask_once(&server, &version->key, Min(published_at, now), &response);
+
+	if (!is_answered || !response.exists || version->generations == NIL ||
+		response.generation.number != newest_of(version)->number)
+		read_stored(version);
+	if (is_answered && response.exists)
+		learn(version, &response.generation);
+	if (version->generations == NIL)
+		raise_unknown(&version->key, !RecoveryInProgress());
+	version->checked_at = Max(version->checked_at, response.asked_at);
+}
+
+/* Whatever its producer's clock said, the message was there by then. */
+static TimestampTz
+existed_by(TimestampTz published_at)
+{
+	TimestampTz began_at = Max(GetCurrentStatementStartTimestamp(),
+							   GetCurrentTransactionStartTimestamp());
+
+	return Min(published_at, Max(began_at, last_receipt));
+}
+
+static const Codec *
+codec_of(const CachedVersion *version, int n)
+{
+	CachedGeneration *cached = list_nth(version->generations, n);
+
+	if (cached->codec == NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(schema_cache_memory(&cache));
+
+		cached->codec = codec_from_packed(cached->generation.schema);
+		MemoryContextSwitchTo(caller);
+	}
+	return cached->codec;
+}
+
+static CachedVersion *
+find_version(const VersionKey *key)
+{
+	static CachedVersion *last;
+
+	if (last == NULL || memcmp(key, &last->key, sizeof(VersionKey)) != 0)
+	{
+		/* Looking may empty the cache, and adding may fail. */
+		last = NULL;
+		last = schema_cache_find(&cache, key);
+		if (last == NULL)
+			last = schema_cache_add(&cache, key);
+	}
+	return last;
+}
+
+WriterSchema
+writer_schema_find(const char *server, const VersionKey *key,
+				   TimestampTz published_at)
+{
+	CachedVersion *version = find_version(key);
+	const Generation *generation;
+	int n = 0;
+
+	if (version->generations == NIL ||
+		version->checked_at < existed_by(published_at))
+		check(version, server, published_at);
+
+	for (;; n++)
+	{
+		generation = &((CachedGeneration *) list_nth(version->generations, n))
+						  ->generation;
+		if (published_at <= generation->last_seen ||
+			generation == newest_of(version))
+			break;
+	}
+	return (WriterSchema){codec_of(version, n),
+						  n > 0 && published_at < generation->first_seen
+							  ? codec_of(version, n - 1)
+							  : NULL};
+}
