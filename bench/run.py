@@ -8,6 +8,7 @@ from bench.chart import chart
 from bench.comparison import compare
 from bench.conditions import conditions_table
 from bench.correlation import measure_correlation
+from bench.decoding import measure_decoding
 from bench.jvm import class_path
 from bench.plan import Plan
 from bench.report import figures_table, ratios_table
@@ -59,6 +60,8 @@ def run(installation: Installation, arguments: Namespace) -> None:
     report = arguments.output / f"{arguments.mode}.md"
     if arguments.mode == "correlation":
         _write(report, *measure_correlation(installation, plan, dict(arguments.settings)))
+    elif arguments.mode == "decoding":
+        _write(report, *measure_decoding(installation, plan, dict(arguments.settings)))
     else:
         _run_with_broker(installation, arguments, plan, report)
     print(f"\n{report.read_text()}\nWritten to {report}")

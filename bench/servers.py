@@ -34,12 +34,12 @@ class DurableCluster(Cluster):
         self.port = free_port()
         self._password = secrets.token_hex()
 
-    def _initialise(self, *options: str) -> None:
+    def initialise(self, *options: str) -> None:
         file = self.directory / "password"
         file.write_text(self._password)
         file.chmod(0o644)
         # pgbench connects within its time, and SCRAM would take seconds for 200 clients.
-        super()._initialise("--auth-host=md5", f"--pwfile={file}", *options)
+        super().initialise("--auth-host=md5", f"--pwfile={file}", *options)
 
     @property
     def postmaster_pid(self) -> int:

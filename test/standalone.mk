@@ -66,11 +66,29 @@ FUZZ_SUPPORT = $(filter-out $(FUZZ_TARGETS),$(wildcard test/fuzz/*.c)) test/unit
 FUZZ_OBJS = $(patsubst %.c,build/fuzzable/%.o, \
 	$(filter-out src/client/%,$(STANDALONE_SOURCES)) src/client/received_entry.c $(FUZZ_SUPPORT))
 
-fuzz: $(patsubst test/fuzz/%.c,build/fuzz/%,$(FUZZ_TARGETS))
+# The codecs need PostgreSQL's functions, so their targets are modules for a server to load.
+CODEC_TARGETS = $(wildcard test/fuzz_codecs/fuzz_*.c)
+CODEC_OBJS = $(patsubst %.c,build/fuzzable/%.o, \
+	$(wildcard src/codec/*.c) src/convert.c src/settings.c test/fuzz_codecs/codec_target.c)
+$(CODEC_OBJS) $(CODEC_TARGETS:%.c=build/fuzzable/%.o): \
+	CHECKED_CFLAGS += -isystem '$(includedir_server)' -Wno-sign-compare -fno-strict-aliasing
+
+fuzz: $(patsubst test/fuzz/%.c,build/fuzz/%,$(FUZZ_TARGETS)) \
+	$(patsubst test/fuzz_codecs/%.c,build/fuzz/%.so,$(CODEC_TARGETS)) build/fuzz/sample.descriptors
+
+# ASan's library has idle hooks with the names of libFuzzer's, which must not take their place.
+build/fuzz/%.so: build/fuzzable/test/fuzz_codecs/%.o $(CODEC_OBJS) $(FUZZ_OBJS)
+	@mkdir -p $(@D)
+	$(CLANG_FOR_FUZZING) -shared -Wl,-Bsymbolic -o $@ $^ $(LIBRARY_LIBS) -lstdc++ -lm \
+		$$($(CLANG_FOR_FUZZING) -print-file-name=libclang_rt.fuzzer_no_main-$$(uname -m).a)
+
+build/fuzz/sample.descriptors: test/fuzz_codecs/sample.proto
+	@mkdir -p $(@D)
+	$(PROTOC) --proto_path=$(<D) --descriptor_set_out=$@ $<
 
 build/fuzzable/%.o: %.c | $(PROTOCOL).h
 	@mkdir -p $(@D)
-	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -fsanitize=fuzzer-no-link -fPIC -MMD -MP -c -o $@ $<
 
 build/fuzz/%: build/fuzzable/test/fuzz/%.o $(FUZZ_OBJS)
 	@mkdir -p $(@D)

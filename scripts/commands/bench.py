@@ -19,12 +19,14 @@ from rig.progress import step
 # In the order of running: the first needs a quiet relay, and the last burdens the broker for good.
 _MEASURES = ("idle", "overhead", "clients", "bulk", "backlog", "independence", "steady", "topics")
 
+_MODES = ("scaling", "correlation", "decoding")
+
 _CONTENDER_LIST = "\n".join(f"  {name:<10}{about.title}" for name, about in CONTENDERS.items())
 
 _USAGE = """\
 %(prog)s [workload ...] [options]
        %(prog)s scaling [measure ...] [options]
-       %(prog)s correlation [--rounds N] [--scale X] [--set NAME=VALUE]"""
+       %(prog)s correlation|decoding [--rounds N] [--scale X] [--set NAME=VALUE]"""
 
 _EPILOG = f"""\
 workloads: {", ".join(WORKLOADS)}
@@ -39,6 +41,7 @@ examples:
   scripts/bench --scale 0.1 --rounds 1 --warmup 0  only to see that it works
   scripts/bench scaling clients backlog            pg_pulsar alone, as the work grows
   scripts/bench correlation                        the cost of txn_cud
+  scripts/bench decoding                           the cost of decode
 
 Missing packages are installed with apt-get, through sudo unless you are root. Downloads are kept
 in ~/.cache/pg_pulsar. Set PG_CONFIG to choose the PostgreSQL; none of its clusters is touched.
@@ -65,7 +68,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         "--rounds",
         metavar="N",
         type=int,
-        help="rounds to take the median of (default: 3; for scaling 1, for correlation 5)",
+        help="rounds to take the median of (default: 3; for scaling 1, for the others 5)",
     )
     add("--warmup", metavar="N", type=int, default=2, help="rounds before those (default: 2)")
     add("--scale", metavar="X", type=float, default=1, help="multiplies sizes and durations")
@@ -101,7 +104,7 @@ def _parse_arguments() -> argparse.Namespace:
         return [name for name in known if name in (given or default)]
 
     names: list[str] = arguments.names
-    arguments.mode = names.pop(0) if names[:1] in (["scaling"], ["correlation"]) else "comparison"
+    arguments.mode = names.pop(0) if names and names[0] in _MODES else "comparison"
     contenders = [name for word in arguments.contenders or [] for name in word.split(",")]
     if arguments.mode == "comparison":
         arguments.names = chosen(names, (*WORKLOADS,), (*WORKLOADS,))
@@ -113,7 +116,7 @@ def _parse_arguments() -> argparse.Namespace:
     else:
         chosen(names + contenders, (), ())
     if arguments.rounds is None:
-        arguments.rounds = {"comparison": 3, "scaling": 1, "correlation": 5}[arguments.mode]
+        arguments.rounds = {"comparison": 3, "scaling": 1}.get(arguments.mode, 5)
     if arguments.rounds < 1 or arguments.warmup < 0 or not 0 < arguments.scale < math.inf:
         parser.error("--rounds and --scale must be positive, and --warmup not negative")
     if bool(arguments.service_url) != bool(arguments.admin_url):
@@ -123,10 +126,11 @@ def _parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = _parse_arguments()
-    java = arguments.mode != "correlation"
+    java = arguments.mode in ("comparison", "scaling")
+    broker = arguments.mode != "correlation"
     maven = java and not peer_jars_are_cached() and not shutil.which("mvn")
     pg_config = install_prerequisites(
-        broker=java, python=True, javac=java, extra=["maven"] if maven else []
+        broker=broker, python=True, javac=java, extra=["maven"] if maven else []
     )
     restart_with_packages("commands.bench")
     from bench.run import run  # Needs those packages.

@@ -1,9 +1,7 @@
 """Running the suites that need no server: the programs of test/standalone.mk."""
 
 import os
-import re
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,30 +9,29 @@ from commands.shown import run_shown
 from commands.tally import Tally, tally_cmocka, tally_tap
 from rig.building import build_directory, make
 from rig.paths import CHECKOUT
-from rig.processes import last_lines
 from rig.progress import step
 
 _SCHEDULES = 10_000
-_FUZZ_SECONDS = 3
-_SEED = 1
+SEED = 1
 
-# After this long, a program or a single input is taken to hang.
+# After this long, a program is taken to hang.
 _UNIT_PROGRAM_SECONDS = 300
-_FUZZ_INPUT_SECONDS = 60
 
 
-def _build(pg_config: str, target: str, what: str, how: str = "with ASan and UBSan") -> Path:
+def build_standalone(
+    pg_config: str, target: str, what: str, how: str = "with ASan and UBSan"
+) -> Path:
     with step(f"Building {what}, {how}"):
         make(pg_config, target)
     return build_directory(pg_config) / target
 
 
-def _programs(directory: Path, sources: str) -> list[Path]:
+def programs_of(directory: Path, sources: str) -> list[Path]:
     """By source, since the program of a deleted test may linger."""
     return [directory / source.stem for source in sorted(CHECKOUT.glob(sources))]
 
 
-def _capture(command: list[str | Path], settings: Mapping[str, str]) -> tuple[int, str]:
+def capture(command: list[str | Path], settings: Mapping[str, str]) -> tuple[int, str]:
     result = subprocess.run(
         command,
         cwd=CHECKOUT,
@@ -49,8 +46,10 @@ def _capture(command: list[str | Path], settings: Mapping[str, str]) -> tuple[in
 
 def run_unit(pg_config: str) -> Tally:
     total = Tally()
-    for program in _programs(_build(pg_config, "unit", "the unit tests"), "test/unit/test_*.c"):
-        status, output = _capture(
+    for program in programs_of(
+        build_standalone(pg_config, "unit", "the unit tests"), "test/unit/test_*.c"
+    ):
+        status, output = capture(
             ["timeout", "--foreground", str(_UNIT_PROGRAM_SECONDS), program],
             {"CMOCKA_MESSAGE_OUTPUT": "STDOUT"},
         )
@@ -67,36 +66,12 @@ def run_simulation(pg_config: str, seed: int | None, schedules: int | None) -> T
 
     A given number of schedules is run without sanitizers, and on every core.
     """
-    options = [f"--seed={seed or _SEED}", f"--schedules={schedules or _SCHEDULES}"]
+    options = [f"--seed={seed or SEED}", f"--schedules={schedules or _SCHEDULES}"]
     if schedules is None:
-        program = _build(pg_config, "simulation", "the simulation")
+        program = build_standalone(pg_config, "simulation", "the simulation")
     else:
-        program = _build(pg_config, "fast-simulation", "the simulation", how="optimized")
+        program = build_standalone(pg_config, "fast-simulation", "the simulation", how="optimized")
         options.append(f"--jobs={min(len(os.sched_getaffinity(0)), schedules)}")
     output: list[str] = []
     status = run_shown([program, *options], os.environ, record=output)
     return tally_tap("".join(output)).given_status(status)
-
-
-def _fuzz(program: Path, seed: int, seconds: int) -> Tally:
-    with tempfile.TemporaryDirectory(prefix="pg_pulsar-corpus-") as corpus:
-        status, output = _capture(
-            [
-                *(program, corpus, f"-seed={seed}", f"-max_total_time={seconds}"),
-                *(f"-timeout={_FUZZ_INPUT_SECONDS}", f"-artifact_prefix={program}-"),
-            ],
-            {"PG_PULSAR_WRITE_SEEDS": corpus},
-        )
-    done = re.search(r"^#(\d+)\s+DONE +cov: (\d+)", output, re.MULTILINE)
-    if status != 0 or done is None:
-        print(last_lines(output, 80))
-        print(f"{program.name:<28} FAILED. To replay an input: {program} FILE", flush=True)
-        return Tally(failed=1)
-    print(f"{program.name:<28} {done[1]} inputs, {done[2]} edges covered", flush=True)
-    return Tally(passed=1)
-
-
-def run_fuzz(pg_config: str, seed: int | None, seconds: int | None) -> Tally:
-    programs = _programs(_build(pg_config, "fuzz", "the fuzz targets"), "test/fuzz/fuzz_*.c")
-    tallies = (_fuzz(program, seed or _SEED, seconds or _FUZZ_SECONDS) for program in programs)
-    return sum(tallies, Tally()).given_status(0)

@@ -7,8 +7,9 @@ import sys
 import time
 
 from commands.entry import run_command
+from commands.fuzz import run_fuzz
 from commands.prerequisites import POSTGRES_VERSIONS, install_prerequisites
-from commands.standalone import run_fuzz, run_simulation, run_unit
+from commands.standalone import run_simulation, run_unit
 from commands.suites import CORE_TESTS, SUITES, packages_for, run_e2e, run_installcheck
 from commands.tally import Tally
 from rig.assertions import ASSERTIONS_VARIABLE, asserting

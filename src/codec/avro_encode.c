@@ -4,10 +4,10 @@
  *	  From jsonb to Avro's binary encoding.
  *
  * JSON does not say which branch of a union is meant, so they are tried in
- *order. A scalar goes to the first that gives it back unchanged, so that no
- *digit is lost to a float; failing that, to the first that takes it.  An object
- *or array goes to the first that takes it.  An object that none takes may name
- *its branch as its only key.
+ * order.  A scalar goes to the first that gives it back unchanged, so that no
+ * digit is lost to a float; failing that, to a double, or to the first that
+ * takes it.  An object or array goes to the first that takes it.  An object
+ * that none takes may name its branch as its only key.
  *
  * An outer union's next try meets the inner unions again.  Their choices are
  * remembered, or the time would grow exponentially with the depth.
@@ -446,7 +446,7 @@ encode_scalar_in_union(AvroEncoder *avro, const AvroType *type,
 {
 	Encoder *encoder = avro->encoder;
 	int start = encoder->output.len;
-	int first_to_fit = NO_BRANCH;
+	int inexact = NO_BRANCH;
 
 	for (int branch = 0; branch < type->size; branch++)
 	{
@@ -456,14 +456,14 @@ encode_scalar_in_union(AvroEncoder *avro, const AvroType *type,
 			if (avro->notation != NOTATION_SQL ||
 				is_exact(encoder, start, type, value))
 				return true;
-			if (first_to_fit == NO_BRANCH)
-				first_to_fit = branch;
+			if (inexact == NO_BRANCH ||
+				type->branches[branch]->kind == AVRO_DOUBLE)
+				inexact = branch;
 		}
 		encoder->output.len = start;
 	}
-	return first_to_fit == NO_BRANCH
-			   ? fits_no_branch(encoder, value)
-			   : encode_branch(avro, type, first_to_fit, value);
+	return inexact == NO_BRANCH ? fits_no_branch(encoder, value)
+								: encode_branch(avro, type, inexact, value);
 }
 
 /* The branch that an object names with its only key, or NO_BRANCH. */

@@ -275,10 +275,13 @@ encode_key_if_typed(const Codec *codec, const Message *message)
 void
 codec_encode(const Codec *codec, Jsonb *value, Message *message)
 {
-	if (value != NULL || message->key.data != NULL)
+	Bytes key;
+
+	if (value != NULL)
 		check_usable(codec->problem);
-	place_parts(codec, encode_key_if_typed(codec, message),
-				encode_part(&codec->value, value, "payload", false), message);
+	key = encode_key_if_typed(codec, message);
+	place_parts(codec, key, encode_part(&codec->value, value, "payload", false),
+				message);
 }
 
 void

@@ -395,6 +395,10 @@ compile_field(const Compiler *compiler, const Pending *owner, Bytes descriptor)
 		schema_is_malformed("field \"%s.%.*s\" has no valid number or oneof",
 							owner->type->name, STRING_ARGUMENTS(&field.name));
 	set_type(compiler, owner->type, &field, descriptor, features);
+
+	/* Protobuf's libraries write both halves of an entry, even as zeroes. */
+	if (owner->type->form == FORM_MAP_ENTRY)
+		features.presence = FEATURE_EXPLICIT;
 	field.presence = presence_of(
 		&field, number_of(compiler, descriptor, DESCRIBED_LABEL, 0), features);
 	field.is_packed = field.presence == PRESENCE_REPEATED &&

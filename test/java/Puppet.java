@@ -1,24 +1,36 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.google.protobuf.Any;
+import com.google.protobuf.Field;
+import com.google.protobuf.Option;
+import com.google.protobuf.SourceContext;
 import com.google.protobuf.Timestamp;
+import com.google.protobuf.Type;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.KeyPairGenerator;
+import java.time.*;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import org.apache.pulsar.client.api.*;
+import org.apache.pulsar.client.api.schema.GenericObject;
 import org.apache.pulsar.client.api.transaction.Transaction;
 import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
+import org.apache.pulsar.common.schema.KeyValue;
+import org.apache.pulsar.common.schema.KeyValueEncodingType;
 
 /**
  * Pulsar's official Java client, worked by test/rig/java_client.py.
@@ -38,6 +50,33 @@ public class Puppet {
             return quantity + " x " + item;
         }
     }
+
+    /** Has a field of each kind that the client's JSON and Avro treat in a way of its own. */
+    public static class Invoice {
+        public enum State { OPEN, PAID }
+
+        public long id;
+        public double rate;
+        public String note;
+        public State state;
+        public BigDecimal total;
+        public byte[] signature;
+        public UUID customer;
+        public LocalDate due;
+        public LocalTime cutoff;
+        public LocalDateTime printed;
+        public Instant issued;
+        public List<Order> lines;
+        public Map<String, Integer> taxes;
+
+        @Override
+        public String toString() {
+            return Arrays.deepToString(new Object[] {
+                id, rate, note, state, total, signature, customer, due, cutoff, printed, issued, lines, taxes});
+        }
+    }
+
+    private record Sample<T>(Schema<T> schema, T value) {}
 
     private static final ObjectMapper JSON = new ObjectMapper();
 
@@ -69,6 +108,7 @@ public class Puppet {
     private Object perform(JsonNode request) throws Exception {
         return switch (request.get("action").asText()) {
             case "publish" -> publish(request);
+            case "publish_sample" -> publishSample(request, sample(request.get("schema").asText()));
             case "subscribe" -> keep(subscribe(request));
             case "receive" -> receive(request);
             case "read" -> read(request);
@@ -98,8 +138,84 @@ public class Puppet {
             case "json" -> Schema.JSON(Order.class);
             case "avro" -> Schema.AVRO(Order.class);
             case "protobuf_native" -> Schema.PROTOBUF_NATIVE(Timestamp.class);
-            default -> throw new IllegalArgumentException(request.get("schema").asText());
+            case "auto" -> Schema.AUTO_CONSUME();
+            default -> sample(request.get("schema").asText()).schema();
         };
+    }
+
+    private static Sample<?> sample(String name) {
+        Order order = new Order();
+        order.item = "tea";
+        order.quantity = 3;
+        Instant instant = Instant.parse("2024-02-29T01:02:03.456789123Z");
+        LocalDateTime local = LocalDateTime.ofInstant(instant, ZoneOffset.UTC);
+
+        Invoice invoice = new Invoice();
+        invoice.id = Long.MIN_VALUE;
+        invoice.rate = Double.NaN;
+        invoice.state = Invoice.State.PAID;
+        invoice.total = new BigDecimal("12345678901234567890.50");
+        invoice.signature = new byte[] {0, -1};
+        invoice.customer = new UUID(1, 2);
+        invoice.due = local.toLocalDate();
+        invoice.cutoff = LocalTime.of(17, 30);
+        invoice.printed = local.withNano(456_000_000);
+        invoice.issued = instant.minusNanos(123);
+        invoice.lines = List.of(order);
+        invoice.taxes = Map.of("vat", 19);
+
+        // This message of Protobuf's own has imports, enums, repeated fields and an Any.
+        Type type = Type.newBuilder()
+                .setName("Z\u00fcrich")
+                .addFields(Field.newBuilder().setKind(Field.Kind.TYPE_BYTES).setNumber(-1))
+                .addOptions(Option.newBuilder().setValue(Any.pack(SourceContext.newBuilder().setFileName("a").build())))
+                .build();
+
+        Schema<Order> orders = Schema.AVRO(Order.class);
+        return switch (name) {
+            case "avro:invoice" -> new Sample<>(Schema.AVRO(Invoice.class), invoice);
+            case "json:invoice" -> new Sample<>(Schema.JSON(Invoice.class), invoice);
+            case "protobuf_native:type" -> new Sample<>(Schema.PROTOBUF_NATIVE(Type.class), type);
+            case "key_value:inline" -> new Sample<>(
+                    Schema.KeyValue(Schema.INT64, orders, KeyValueEncodingType.INLINE), new KeyValue<>(7L, order));
+            case "key_value:separated" -> new Sample<>(
+                    Schema.KeyValue(orders, Schema.JSON(Order.class), KeyValueEncodingType.SEPARATED),
+                    new KeyValue<>(order, order));
+            case "key_value:tombstone" -> new Sample<>(
+                    Schema.KeyValue(Schema.STRING, orders, KeyValueEncodingType.SEPARATED), new KeyValue<>("7", null));
+            case "boolean:" -> new Sample<>(Schema.BOOL, true);
+            case "int8:" -> new Sample<>(Schema.INT8, (byte) -2);
+            case "int16:" -> new Sample<>(Schema.INT16, (short) -300);
+            case "int32:" -> new Sample<>(Schema.INT32, -70_000);
+            case "int64:" -> new Sample<>(Schema.INT64, Long.MAX_VALUE);
+            case "float:" -> new Sample<>(Schema.FLOAT, 0.1f);
+            case "double:" -> new Sample<>(Schema.DOUBLE, -0.1);
+            case "date:" -> new Sample<>(Schema.DATE, new java.util.Date(instant.toEpochMilli()));
+            case "time:" -> new Sample<>(Schema.TIME, new java.sql.Time(3_723_456));
+            case "timestamp:" -> new Sample<>(Schema.TIMESTAMP, new java.sql.Timestamp(instant.toEpochMilli()));
+            case "instant:" -> new Sample<>(Schema.INSTANT, instant);
+            case "local_date:" -> new Sample<>(Schema.LOCAL_DATE, local.toLocalDate());
+            case "local_time:" -> new Sample<>(Schema.LOCAL_TIME, local.toLocalTime());
+            case "local_date_time:" -> new Sample<>(Schema.LOCAL_DATE_TIME, local);
+            default -> throw new IllegalArgumentException(name);
+        };
+    }
+
+    private <T> Object publishSample(JsonNode request, Sample<T> sample) throws Exception {
+        try (Producer<T> producer =
+                client.newProducer(sample.schema()).topic(request.get("topic").asText()).create()) {
+            producer.send(sample.value());
+        }
+        return describe(sample.value());
+    }
+
+    private static String describe(Object value) {
+        if (value instanceof GenericObject generic) {
+            return describe(generic.getNativeObject());
+        }
+        return value instanceof KeyValue<?, ?> pair
+                ? describe(pair.getKey()) + " => " + describe(pair.getValue())
+                : String.valueOf(value);
     }
 
     private static CryptoKeyReader throwawayKey() throws Exception {
@@ -191,9 +307,9 @@ public class Puppet {
         Object value = message.getValue();
         Map<String, Object> fields = new HashMap<>();
         fields.put("number", keep(message.getMessageId()));
-        Files.write(Path.of("received"), value == null ? new byte[0] : message.getData());
+        Files.write(Path.of("received"), value == null || message.getData() == null ? new byte[0] : message.getData());
         fields.put("payload", value == null ? null : "received");
-        fields.put("value", value == null || value instanceof byte[] ? null : value.toString());
+        fields.put("value", value == null || value instanceof byte[] ? null : describe(value));
         fields.put("key", message.getKey());
         fields.put("binary_key", message.hasBase64EncodedKey() ? message.getKeyBytes() : null);
         fields.put("ordering_key", message.getOrderingKey());

@@ -122,6 +122,18 @@ class Admin:
         name = _path(topic).removeprefix("persistent/")
         return list(self.request("GET", f"schemas/{name}/schemas")["getSchemaResponses"])
 
+    def upload_schema(
+        self, topic: str, kind: str, definition: str, properties: dict[str, str] | None = None
+    ) -> None:
+        name = _path(topic).removeprefix("persistent/")
+        body = {"type": kind, "schema": definition, "properties": properties or {}}
+        self.request("POST", f"schemas/{name}/schema", body)
+
+    def delete_schemas(self, topic: str) -> None:
+        """Without a trace, so that the next one is version 0 again."""
+        name = _path(topic).removeprefix("persistent/")
+        self.request("DELETE", f"schemas/{name}/schema?force=true")
+
     def unload(self, topic: str) -> None:
         """Closes the topic's producers and consumers, as a move to another broker does."""
         self.request("PUT", f"{_path(topic)}/unload")

@@ -75,12 +75,16 @@ class Cluster(Server):
             "PGDATABASE": database,
         }
 
-    def run_as_owner(self, program: str, *arguments: str | Path) -> str:
-        """Runs one of PostgreSQL's programs as the user who owns the cluster's files."""
-        command = ["setpriv", *self._as_owner, "--", str(self.installation.bindir / program)]
-        return run_quietly([*command, *arguments], cwd=self.directory, env=self.environment())
+    def as_owner(self, *command: str | Path) -> list[str | Path]:
+        """The command, to be run by the user who owns the cluster's files."""
+        return ["setpriv", *self._as_owner, "--", *command]
 
-    def _initialise(self, *options: str) -> None:
+    def run_as_owner(self, program: str, *arguments: str | Path) -> str:
+        """Runs one of PostgreSQL's programs."""
+        command = self.as_owner(self.installation.bindir / program, *arguments)
+        return run_quietly(command, cwd=self.directory, env=self.environment())
+
+    def initialise(self, *options: str) -> None:
         self.run_as_owner(
             "initdb",
             *("--pgdata", self.data, "--username", SUPERUSER, "--auth=trust"),
@@ -92,7 +96,7 @@ class Cluster(Server):
     def copy_files_of(self, template: "Cluster") -> None:
         """Much cheaper than initdb, but all such copies have one system identifier."""
         if not template.data.exists():
-            template._initialise()
+            template.initialise()
         run_quietly(["cp", "--archive", template.data, self.data])
 
     def copy_from(self, original: "Cluster", *, standby: bool) -> None:
@@ -109,7 +113,7 @@ class Cluster(Server):
         # Both must agree on checksums, which are the default from version 18.
         has_checksums = old.installation.major >= 18
         opt_out = self.installation.major >= 18 and not has_checksums
-        self._initialise(*(["--no-data-checksums"] if opt_out else []))
+        self.initialise(*(["--no-data-checksums"] if opt_out else []))
         self._write_settings()
         old._write_settings()
         self.run_as_owner(
@@ -133,7 +137,7 @@ class Cluster(Server):
         if self.running:
             raise RigError("PostgreSQL is already running")
         if not self.data.exists():
-            self._initialise()
+            self.initialise()
         self._write_settings()
         with uninterrupted():
             self._process = spawn_server(

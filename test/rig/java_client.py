@@ -62,7 +62,7 @@ class JavaClient:
     """Takes some seconds to start, so share one. With `transactions`, the broker needs them too.
 
     A `schema` is bytes, string, json or avro (of Puppet.Order), or protobuf_native (of
-    google.protobuf.Timestamp).
+    google.protobuf.Timestamp); auto, for AUTO_CONSUME; or the name of one of Puppet's samples.
     """
 
     def __init__(self, service_url: str, *, transactions: bool = True) -> None:
@@ -138,6 +138,10 @@ class JavaClient:
             encrypted=encrypted,
         )
         return list(partitions)
+
+    def publish_sample(self, topic: str, schema: str) -> str:
+        """Has the client encode a sample. Returns the `value` that its typed consumer gets."""
+        return str(self.request("publish_sample", topic=topic, schema=schema))
 
     def subscribe(
         self, topic: str, subscription: str, kind: str = "shared", *, schema: str = "bytes"

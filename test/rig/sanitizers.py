@@ -31,15 +31,20 @@ def sanitizing() -> bool:
     return os.environ.get(SANITIZE_VARIABLE) == "1"
 
 
-def preload_sanitizers(postgres: Path) -> None:
-    """Replaces a staged server program by a script that runs it with ASan's library."""
-    source, starter = postgres.with_name("starter.c"), postgres.with_name("starter.so")
+def sanitizer_settings(directory: Path, runtime: str) -> dict[str, str]:
+    """The environment in which a server has ASan's library. It needs a file in `directory`."""
+    source, starter = directory / "starter.c", directory / "starter.so"
     source.write_text(_STARTER)
     run_quietly(["gcc", "-shared", "-fPIC", "-Wl,-z,initfirst", "-o", starter, source])
+    starter.chmod(0o755)
+    return _OPTIONS | {"LD_PRELOAD": f"{runtime} {starter}"}
+
+
+def preload_sanitizers(postgres: Path) -> None:
+    """Replaces a staged server program by a script that runs it with ASan's library."""
     runtime = run_quietly(["gcc", "-print-file-name=libasan.so"]).strip()
+    settings = sanitizer_settings(postgres.parent, runtime)
     program = postgres.rename(postgres.with_name("postgres-unsanitized"))
-    settings = _OPTIONS | {"LD_PRELOAD": f"{runtime} {starter}"}
     command = shlex.join(["env", *(f"{k}={v}" for k, v in settings.items()), str(program)])
     postgres.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    for file in (postgres, starter):
-        file.chmod(0o755)
+    postgres.chmod(0o755)
