@@ -21,7 +21,7 @@ from rig.installation import Installation
 from rig.session import Session
 
 _DISTINCT_RECORDS = 1000
-_COPIES = 200
+_COPIES = 100
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,21 @@ _SHAPES = [
     Shape(
         "orders",
         "10 fields, with a UUID, a decimal, two times and 3 nested lines",
-        """n::bigint AS id, md5(n::text)::uuid AS customer, 'customer' || n || '@example.com' AS email,
+        """n::bigint AS id, md5(n::text)::uuid AS customer, 'c' || n || '@example.com' AS email,
            (n * 1.37)::numeric(12, 2) AS total, 'EUR'::text AS currency, n % 2 = 0 AS paid,
            clock_timestamp() AS placed_at, current_date + n AS due, NULL::text AS note,
-           ARRAY(SELECT ('sku-' || n + i, i, n * 0.11)::line_item FROM generate_series(1, 3) i) AS lines""",
+           ARRAY(SELECT ('sku-' || n + i, i, n * 0.11)::line_item
+                 FROM generate_series(1, 3) i) AS lines""",
     ),
     Shape(
         "readings",
-        "a time and 20 doubles",
-        "clock_timestamp() AS at, ARRAY(SELECT sqrt(n + i) FROM generate_series(1, 20) i) AS samples",
+        "20 doubles",
+        "ARRAY(SELECT sqrt(n + i) FROM generate_series(1, 20) i) AS samples",
+    ),
+    Shape(
+        "visits",
+        "20 times",
+        "ARRAY(SELECT now() + (n + i) * interval '1.1s' FROM generate_series(1, 20) i) AS times",
     ),
     Shape("texts", "an integer and 1 kB of text", "n AS id, repeat(md5(n::text), 32) AS body"),
 ]
@@ -64,7 +70,8 @@ def _store(sql: Session, shape: Shape, copies: int) -> None:
     """Makes the tables <name>_messages and <name>_columns."""
     name = shape.name
     sql.execute(f"""
-        CREATE TABLE {name} AS SELECT {shape.columns} FROM generate_series(1, {_DISTINCT_RECORDS}) n;
+        CREATE TABLE {name} AS
+        SELECT {shape.columns} FROM generate_series(1, {_DISTINCT_RECORDS}) n;
         SELECT pulsar.set_schema('{name}', 'avro', pulsar.avro_schema('{name}'));
         SELECT pulsar.create_subscription('{name}', '{name}');
         SELECT pulsar.txn_send('{name}', to_jsonb(t)) FROM {name} t;

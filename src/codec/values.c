@@ -174,6 +174,30 @@ non_finite_value(float8 number)
 									  : "-Infinity");
 }
 
+/* For at most 17 digits.  It is quicker than numeric_in(). */
+static JsonbValue
+value_of_shortest(const char *text)
+{
+	const char *next = text + (text[0] == '-');
+	const char *point = NULL;
+	int64 digits = 0;
+	int scale;
+
+	for (; *next != '\0' && *next != 'e'; next++)
+	{
+		if (*next == '.')
+			point = next;
+		else
+			digits = digits * 10 + (*next - '0');
+	}
+	scale = (point ? next - point - 1 : 0) -
+			(*next == 'e' ? strtol(next + 1, NULL, 10) : 0);
+	if (scale < 0)
+		return number_value(text);
+	return numeric_value(NumericGetDatum(
+		int64_div_fast_to_numeric(text[0] == '-' ? -digits : digits, scale)));
+}
+
 /* The casts to numeric would drop digits. */
 JsonbValue
 float_value(float4 number)
@@ -183,7 +207,7 @@ float_value(float4 number)
 	if (!isfinite(number))
 		return non_finite_value(number);
 	(void) float_to_shortest_decimal_buf(number, text);
-	return number_value(text);
+	return value_of_shortest(text);
 }
 
 JsonbValue
@@ -194,7 +218,7 @@ double_value(float8 number)
 	if (!isfinite(number))
 		return non_finite_value(number);
 	(void) double_to_shortest_decimal_buf(number, text);
-	return number_value(text);
+	return value_of_shortest(text);
 }
 
 JsonbValue

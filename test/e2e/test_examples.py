@@ -41,6 +41,15 @@ def offline(new_database, unreachable_url):
     return database
 
 
+def test_typed(db, sql, named):
+    run(db, "typed.sql")
+    sent = sql.rows("SELECT id, amount, paid_at, receipt FROM payments ORDER BY id")
+    assert len(sent) == 2
+    wait_until(lambda: sql.rows("TABLE ledger ORDER BY id") == sent, "both rows")
+    topic = named("payments")
+    assert [schema["type"] for schema in topic.admin.schemas(topic.name)] == ["AVRO", "AVRO"]
+
+
 def test_outbox_and_sink(db, sql, named):
     run(db, "outbox.sql", "sink.sql")
     sql.execute("INSERT INTO orders VALUES (1, 'ada', 40, 'secret'), (2, 'bob', 5, 'secret')")

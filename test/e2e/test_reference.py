@@ -18,13 +18,16 @@ FUNCTIONS = """
 
 def test_functions_and_their_arguments(sql):
     documented = {
-        name: re.findall(r"\w+", arguments)
+        (name, *re.findall(r"\w+", arguments))
         for name, arguments in re.findall(r"`(\w+)\(([^)]*)\) →", REFERENCE)
     }
-    actual = dict(sql.rows(FUNCTIONS))
-    assert documented.keys() == actual.keys()
-    by_position = {"txn_cud": None, "txn_query": None}
-    assert documented | by_position == actual | by_position
+    actual = {(name, *arguments) for name, arguments in sql.rows(FUNCTIONS)}
+    by_position = ("txn_cud", "txn_query")
+    documented, actual = (
+        {signature[:1] if signature[0] in by_position else signature for signature in signatures}
+        for signatures in (documented, actual)
+    )
+    assert documented == actual
 
 
 def test_views_and_their_columns(sql):

@@ -36,9 +36,21 @@ VALID_OPTIONS = "DETAIL:  Valid options in this context are: "
 # A release may have made a faulty publish_change trigger in silence.
 LATER_WARNINGS = re.compile(
     r"^WARNING:  .*\nDETAIL:  Every change that fires the trigger will fail.\nHINT:  .*\n"
-    r"|^WARNING:  txn_cud\(\) returns the number of rows changed.*\nHINT:  .*\n",
+    r"|^WARNING:  txn_cud\(\) returns the number of rows changed.*\nHINT:  .*\n"
+    r'|^WARNING:  schema of topic "[^"]*/words" is malformed: .*\nHINT:  .*\n',
     re.M,
 )
+
+# What 0.1.0 printed before JSON was encoded, and the view `schemas` had the column `validated`.
+BEFORE_ENCODING = [
+    (r"takes only json, jsonb or bytea payloads$", "takes only bytea payloads"),
+    (
+        r"^(\('numbers-partition-0', '1'::jsonb\)): ok$",
+        r'\1: 22023 topic "persistent://public/default/numbers-partition-0" takes only bytea'
+        " payloads",
+    ),
+    (r"^(\w+\|persistent://.*)\|f$", r"\1"),
+]
 
 DUMPED_TABLES = """
     SELECT format('%%s %%s', name::regclass, condition)
@@ -444,6 +456,7 @@ def check_regression_tests(release, db, output):
     pgxs = Path(run_quietly([installation.pg_config, "--pgxs"]).strip())
     names = sorted(script.stem for script in release.sources.glob("sql/*.sql"))
     assert "send" in names
+    is_updated = version_of(db) != release.version
     run = subprocess.run(
         [
             pgxs.parents[1] / "test/regress/pg_regress",
@@ -459,6 +472,9 @@ def check_regression_tests(release, db, output):
     for name in names:
         expected = (release.sources / f"expected/{name}.out").read_text().split("\n")
         results = (output / f"results/{name}.out").read_text()
+        for now, released in BEFORE_ENCODING if name == "schemas" and is_updated else []:
+            results, n_changes = re.subn(now, released, results, flags=re.M)
+            assert n_changes > 0, now
         results = LATER_WARNINGS.sub("", results).split("\n")
         assert len(results) == len(expected), name
         results = without_later_columns(results, expected)
