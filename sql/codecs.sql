@@ -13,7 +13,7 @@ DECLARE
 BEGIN
 	PERFORM pulsar.set_schema('typed', type, definition);
 	INSERT INTO pulsar.registry_schemas
-	SELECT id, 'persistent://public/default/typed', nextval('versions'), 1, now(), now(),
+	SELECT id, 'persistent://public/default/typed', nextval('versions'), 1, now(), now(), 0, true,
 		   set_byte(set_byte('\x0a001a0000', 3, length(data) % 128 + 128), 4, length(data) / 128)
 		   || data || set_byte('\x2000', 1, number)
 	FROM pulsar.servers WHERE name = 'pulsar';

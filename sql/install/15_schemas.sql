@@ -34,6 +34,8 @@ CREATE TABLE pulsar.registry_schemas (
 	generation integer NOT NULL,
 	first_seen timestamptz NOT NULL,
 	last_seen timestamptz NOT NULL,
+	address_hash bigint NOT NULL,
+	from_new_address boolean NOT NULL,
 	schema bytea NOT NULL,
 	PRIMARY KEY (server, topic, version, generation)
 );

@@ -56,8 +56,7 @@ typedef struct CallCache
 	Oid user;
 	StringInfoData topic;
 	StringInfoData source;
-	NameData server;
-	VersionKey key;
+	SchemaSource schema;
 } CallCache;
 
 typedef struct Decoding
@@ -120,7 +119,7 @@ remember(StringInfo remembered, Bytes bytes)
 	appendBinaryStringInfo(remembered, (const char *) bytes.data, bytes.len);
 }
 
-/* Check the user's rights, and set the server and the key's topic. */
+/* Check the user's rights, and set the cache's schema but for its version. */
 static void
 resolve_topic(CallCache *cache, const Encoded *encoded)
 {
@@ -149,8 +148,9 @@ resolve_topic(CallCache *cache, const Encoded *encoded)
 	server = server_argument(arguments, 1);
 	topic_argument(arguments, 0, server, topic);
 
-	cache->server = server->name;
-	version_key_set(&cache->key, &server->id, topic, 0);
+	cache->schema.server = server->name;
+	cache->schema.address = address_hash(&server->options.url);
+	version_key_set(&cache->schema.key, &server->id, topic, 0);
 	remember(&cache->topic, given);
 	remember(&cache->source, source);
 	cache->user = GetUserId();
@@ -179,17 +179,16 @@ decode_by_version(CallCache *cache, const Encoded *encoded,
 				  const Message *message, PartDecoder decode)
 {
 	ErrorContextCallback context = {error_context_stack, name_schema,
-									&cache->key};
+									&cache->schema.key};
 	Decoding decoding = {decode, NULL, message};
 	WriterSchema schema;
 
 	resolve_topic(cache, encoded);
-	cache->key.version = DatumGetInt64(encoded->schema_version.value);
+	cache->schema.key.version = DatumGetInt64(encoded->schema_version.value);
 	schema = writer_schema_find(
-		NameStr(cache->server), &cache->key,
-		encoded->publish_time.isnull
-			? DT_NOEND
-			: DatumGetTimestampTz(encoded->publish_time.value));
+		&cache->schema, encoded->publish_time.isnull
+							? DT_NOEND
+							: DatumGetTimestampTz(encoded->publish_time.value));
 
 	error_context_stack = &context;
 	decoding.codec = schema.codec;

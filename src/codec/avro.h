@@ -18,6 +18,13 @@
 /* A field's attribute for its name in JSON, where Avro does not allow that. */
 #define AVRO_COLUMN_ATTRIBUTE "pg_pulsar.column"
 
+/*
+ * JSON does not say which of a union's records a value is.  Between two Avro
+ * schemas that must not be lost, so such a record then has this further key,
+ * with its type's name.
+ */
+#define AVRO_BRANCH_MARK ""
+
 typedef enum AvroKind
 {
 	AVRO_NULL,

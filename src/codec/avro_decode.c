@@ -175,14 +175,17 @@ decode_enum(Decoder *decoder, const AvroType *type)
 }
 
 static JsonbValue
-decode_record(Decoder *decoder, const AvroType *type)
+decode_record(Decoder *decoder, const AvroType *type, bool is_marked)
 {
 	JsonbPair *pairs;
 
 	decoder_enter(decoder);
 	decoder_add_values(decoder, type->size);
 	decoder_add_text(decoder, type->field_names_size);
-	pairs = palloc(sizeof(JsonbPair) * type->size);
+	pairs = palloc(sizeof(JsonbPair) * (is_marked + type->size));
+	if (is_marked)
+		*pairs++ = (JsonbPair){string_value(AVRO_BRANCH_MARK),
+							   string_value(type->name)};
 	for (const AvroField *field = type->fields;
 		 field < type->fields + type->size; field++)
 	{
@@ -190,7 +193,7 @@ decode_record(Decoder *decoder, const AvroType *type)
 		pairs[field->place].value = avro_decode(decoder, field->type);
 	}
 	decoder_leave(decoder);
-	return object_value(pairs, type->size);
+	return object_value(pairs - is_marked, is_marked + type->size);
 }
 
 /* A negative count is followed by the block's size, for those who skip it. */
@@ -269,6 +272,9 @@ decode_map(Decoder *decoder, const AvroType *type)
 JsonbValue
 avro_decode(Decoder *decoder, const AvroType *type)
 {
+	bool is_marked = decoder->marks_branches && type->kind == AVRO_UNION &&
+					 type->only_branch < 0;
+
 	if (type->kind == AVRO_UNION)
 		type = type->branches[take_in_range(decoder, 0, type->size - 1,
 											"the index of a union")];
@@ -292,7 +298,7 @@ avro_decode(Decoder *decoder, const AvroType *type)
 		case AVRO_ENUM:
 			return decode_enum(decoder, type);
 		case AVRO_RECORD:
-			return decode_record(decoder, type);
+			return decode_record(decoder, type, is_marked);
 		case AVRO_ARRAY:
 			return decode_array(decoder, type);
 		case AVRO_MAP:

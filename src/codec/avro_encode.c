@@ -351,7 +351,9 @@ encode_record(AvroEncoder *avro, const AvroType *type, const JsonbValue *value)
 			names_find(avro->schema->names, type, string_bytes(&member.key));
 
 		if (field == NULL)
-			fits = encoder_unknown_field(avro->encoder, &member.key);
+			fits = (avro->encoder->has_branch_marks &&
+					string_equals(&member.key, AVRO_BRANCH_MARK)) ||
+				   encoder_unknown_field(avro->encoder, &member);
 		else if (is_string(&given[field - type->fields].key))
 			fits = encoder_misfit(avro->encoder,
 								  "field \"%.*s\" is given under two names",
@@ -550,14 +552,38 @@ encode_container_in_union(AvroEncoder *avro, const AvroType *type,
 }
 
 static bool
+encode_container_strictly(AvroEncoder *avro, const AvroType *type,
+						  const JsonbValue *value)
+{
+	bool drops_unknown_fields = avro->encoder->drops_unknown_fields;
+	bool fits;
+
+	/* Or else the branch with the fewest fields would take everything. */
+	avro->encoder->drops_unknown_fields = false;
+	fits = encode_container_in_union(avro, type, value);
+	avro->encoder->drops_unknown_fields = drops_unknown_fields;
+	return fits;
+}
+
+static bool
 encode_union(AvroEncoder *avro, const AvroType *type, const JsonbValue *value)
 {
+	const JsonbValue *mark = avro->encoder->has_branch_marks
+								 ? find_member(value, AVRO_BRANCH_MARK)
+								 : NULL;
+	const AvroType **marked =
+		is_string(mark)
+			? names_find(avro->schema->names, type, string_bytes(mark))
+			: NULL;
+
+	if (marked != NULL)
+		return encode_branch(avro, type, marked - type->branches, value);
 	if (value->type == jbvNull && type->null_branch != NO_BRANCH)
 		return put_long(avro->encoder, type->null_branch);
 	if (type->only_branch != NO_BRANCH)
 		return encode_branch(avro, type, type->only_branch, value);
 	return value->type == jbvBinary
-			   ? encode_container_in_union(avro, type, value)
+			   ? encode_container_strictly(avro, type, value)
 			   : encode_scalar_in_union(avro, type, value);
 }
 

@@ -117,15 +117,16 @@ check_usable(const char *problem)
 
 /* ---- Decoding ---- */
 
-/* "part" is all of "whole", or a half of that pair. */
+/* "part" is all of "whole", or a half of that pair.  "target" may be NULL. */
 static Jsonb *
-decode_part(const Format *format, Bytes whole, Bytes part)
+decode_part(const Format *format, Bytes whole, Bytes part, const Format *target)
 {
 	Decoder decoder;
 
 	if (part.data == NULL)
 		return NULL;
 	decoder = decoder_create(format_name(format), whole);
+	decoder.marks_branches = target != NULL && target->type == SCHEMA_AVRO;
 	decoder_seek(&decoder, part);
 	return format_decode(format, &decoder);
 }
@@ -140,8 +141,9 @@ split_pair(Bytes pair, Bytes *key, Bytes *value)
 	decoder_expect_end(&decoder);
 }
 
-Jsonb *
-codec_decode_value(const Codec *codec, const Message *message)
+/* "target" is the format in which it is to be encoded anew, or NULL. */
+static Jsonb *
+decode_value(const Codec *codec, const Message *message, const Format *target)
 {
 	Bytes key;
 	Bytes value = message->payload;
@@ -151,7 +153,13 @@ codec_decode_value(const Codec *codec, const Message *message)
 	check_usable(codec->problem);
 	if (codec->key_place == KEY_INLINE)
 		split_pair(message->payload, &key, &value);
-	return decode_part(&codec->value, message->payload, value);
+	return decode_part(&codec->value, message->payload, value, target);
+}
+
+Jsonb *
+codec_decode_value(const Codec *codec, const Message *message)
+{
+	return decode_value(codec, message, NULL);
 }
 
 static Jsonb *
@@ -189,7 +197,7 @@ codec_decode_key(const Codec *codec, const Message *message)
 	if (codec->key_place == KEY_INLINE && message->payload.data != NULL)
 	{
 		split_pair(message->payload, &key, &value);
-		return decode_part(&codec->key, message->payload, key);
+		return decode_part(&codec->key, message->payload, key, NULL);
 	}
 	if (key.data == NULL)
 		return NULL;
@@ -199,21 +207,17 @@ codec_decode_key(const Codec *codec, const Message *message)
 	if ((key = bytes_from_base64(key)).data == NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
 						errmsg("invalid KeyValue key: it is not Base64")));
-	return decode_part(&codec->key, key, key);
+	return decode_part(&codec->key, key, key, NULL);
 }
 
 /* ---- Encoding ---- */
 
 static Bytes
-encode_part(const Format *format, Jsonb *value, const char *whole,
-			bool drops_unknown_fields)
+encode_part(const Format *format, Encoder *encoder, Jsonb *value,
+			const char *whole)
 {
-	Encoder *encoder;
-
 	if (value == NULL)
 		return (Bytes){0};
-	encoder = encoder_create();
-	encoder->drops_unknown_fields = drops_unknown_fields;
 	if (!format_encode(format, encoder, value))
 		encoder_report(encoder, whole);
 	return bytes_of_buffer(&encoder->output);
@@ -225,6 +229,7 @@ encode_given_key(const Format *format, const Message *message)
 {
 	Jsonb *json;
 	Encoder *encoder;
+	Encoder *as_string;
 
 	if (message->key.data == NULL || message->key_is_base64)
 		return message->key.data ? bytes_from_base64(message->key) : (Bytes){0};
@@ -235,14 +240,12 @@ encode_given_key(const Format *format, const Message *message)
 	json = json_try_parse(message->key);
 	if (json != NULL && format_encode(format, encoder, json))
 		return bytes_of_buffer(&encoder->output);
-	if (json != NULL)
-	{
-		Encoder *as_string = encoder_create();
 
-		if (!format_encode(format, as_string, text_as_string(message->key)))
-			encoder_report(encoder, "key");
-	}
-	return encode_part(format, text_as_string(message->key), "key", false);
+	/* If it is neither, the misfit as JSON says more. */
+	as_string = encoder_create();
+	if (!format_encode(format, as_string, text_as_string(message->key)))
+		encoder_report(json ? encoder : as_string, "key");
+	return bytes_of_buffer(&as_string->output);
 }
 
 static void
@@ -280,7 +283,8 @@ codec_encode(const Codec *codec, Jsonb *value, Message *message)
 	if (value != NULL)
 		check_usable(codec->problem);
 	key = encode_key_if_typed(codec, message);
-	place_parts(codec, key, encode_part(&codec->value, value, "payload", false),
+	place_parts(codec, key,
+				encode_part(&codec->value, encoder_create(), value, "payload"),
 				message);
 }
 
@@ -306,11 +310,13 @@ key_as_text(Jsonb *key)
 			   : json_print(root);
 }
 
-void
+const char *
 codec_reencode(const Codec *from, const Codec *to, Message *message)
 {
-	Jsonb *value = codec_decode_value(from, message);
+	Jsonb *value = decode_value(from, message, &to->value);
+	Encoder *encoder = encoder_create();
 	Jsonb *key = NULL;
+	Bytes encoded_key;
 
 	check_usable(to->problem);
 	if (from->key_place == KEY_SEPARATED ||
@@ -321,9 +327,16 @@ codec_reencode(const Codec *from, const Codec *to, Message *message)
 		message->key = key_as_text(key);
 		message->key_is_base64 = false;
 	}
-	place_parts(to,
-				key != NULL && to->key_place != KEY_HAS_NO_SCHEMA
-					? encode_part(&to->key, key, "key", true)
-					: encode_key_if_typed(to, message),
-				encode_part(&to->value, value, "payload", true), message);
+
+	/* Without one of its fields, a key would pass for another. */
+	encoded_key = key != NULL && to->key_place != KEY_HAS_NO_SCHEMA
+					  ? encode_part(&to->key, encoder_create(), key, "key")
+					  : encode_key_if_typed(to, message);
+
+	/* No schema has vouched for plain JSON, which may be something else. */
+	encoder->drops_unknown_fields = from != codec_for_no_schema();
+	encoder->has_branch_marks = from->value.type == SCHEMA_AVRO;
+	place_parts(to, encoded_key,
+				encode_part(&to->value, encoder, value, "payload"), message);
+	return encoder->dropped;
 }

@@ -43,8 +43,11 @@ extern void codec_encode(const Codec *codec, Jsonb *value, Message *message);
 /* For type JSON.  Raises the same errors. */
 extern void codec_validate(const Codec *codec, Bytes payload);
 
-/* To any type.  Fields that the new schema lacks are dropped. */
-extern void codec_reencode(const Codec *from, const Codec *to,
-						   Message *message);
+/*
+ * To any type.  Fields of the value that only the old schema has are dropped.
+ * Returns the name of one that was not null, or NULL.
+ */
+extern const char *codec_reencode(const Codec *from, const Codec *to,
+								  Message *message);
 
 #endif /* CODEC_CODEC_H */

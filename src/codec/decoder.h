@@ -17,6 +17,8 @@ typedef struct Decoder
 	const uint8 *next;
 	const uint8 *end;
 
+	bool marks_branches; /* see avro.h */
+
 	/* What the result has taken so far. */
 	int depth;
 	int64 n_values;

@@ -114,14 +114,17 @@ encoder_expected(Encoder *encoder, const char *expected,
 }
 
 bool
-encoder_unknown_field(Encoder *encoder, const JsonbValue *name)
+encoder_unknown_field(Encoder *encoder, const JsonbPair *member)
 {
+	bool is_first_loss =
+		encoder->dropped == NULL && member->value.type != jbvNull;
 	PathStep step;
 
-	encoder_enter(encoder, &step, name, -1);
-	return encoder_leave(
-		encoder, encoder->drops_unknown_fields ||
-					 encoder_misfit(encoder, "the schema has no such field"));
+	encoder_enter(encoder, &step, &member->key, -1);
+	(void) encoder_misfit(encoder, "the schema has no such field");
+	if (encoder->drops_unknown_fields && is_first_loss)
+		encoder->dropped = pstrdup(encoder->field.data);
+	return encoder_leave(encoder, encoder->drops_unknown_fields);
 }
 
 void

@@ -23,7 +23,9 @@ typedef struct PathStep
 typedef struct Encoder
 {
 	StringInfoData output;
+	bool has_branch_marks;	   /* see avro.h */
 	bool drops_unknown_fields; /* or else they do not fit */
+	const char *dropped;	   /* the first of those that was not null */
 
 	const PathStep *path; /* to the value at hand */
 	int depth;
@@ -56,7 +58,7 @@ extern bool encoder_expected(Encoder *encoder, const char *expected,
 							 const JsonbValue *found);
 
 /* For a member that the schema does not have; true if those are dropped. */
-extern bool encoder_unknown_field(Encoder *encoder, const JsonbValue *name);
+extern bool encoder_unknown_field(Encoder *encoder, const JsonbPair *member);
 
 /* Raise the latest misfit.  "whole" is "payload" or "key". */
 extern void encoder_report(const Encoder *encoder, const char *whole)

@@ -332,7 +332,7 @@ encode_object(const ProtobufEncoder *protobuf, const ProtobufType *type,
 
 		if (field == NULL &&
 			!(is_in_any && string_equals(&member.key, TYPE_KEY)) &&
-			!encoder_unknown_field(encoder, &member.key))
+			!encoder_unknown_field(encoder, &member))
 			return false;
 		if (field == NULL || !is_set_by(field, &member.value))
 			continue;

@@ -100,8 +100,14 @@ registry_disconnect(Registry *registry)
 
 	if (registry->versions == NULL)
 		return;
-	foreach_version(known, scan, registry) if (known->asking == AWAITING_ANSWER)
+	foreach_version(known, scan, registry)
+	{
+		/* The next client may lead to another cluster. */
 		known->asking = NOT_ASKING;
+		known->answered_for = 0;
+		known->ask_at = DT_NOEND;
+	}
+	registry->advance_at = 0;
 }
 
 static KnownVersion *
@@ -125,7 +131,9 @@ find_version(Registry *registry, const VersionKey *key)
 static void
 ask_by(KnownVersion *known, TimestampTz time)
 {
-	known->ask_at = Min(known->ask_at, time);
+	if (known->ask_at <= time)
+		return;
+	known->ask_at = time;
 	if (known->asking == NOT_ASKING)
 		advance_by(known->registry, time);
 }
@@ -194,7 +202,9 @@ is_storable(const KnownVersion *known)
 static void
 store(KnownVersion *known)
 {
-	if (!known->is_unstored || !is_storable(known))
+	/* Whoever drops or resets the server changes these rows. */
+	if (!known->is_unstored || !is_storable(known) ||
+		!loop_begin_server_xact(server_oid_of(&known->key.server)))
 		return;
 	generation_write(&known->key, &known->newest);
 	known->is_unstored = false;
@@ -210,7 +220,7 @@ set_newest(KnownVersion *known, Generation generation)
 
 /* Needs a transaction. */
 static void
-take_answer(KnownVersion *known)
+take_answer(KnownVersion *known, uint64 address)
 {
 	Bytes answer = buffer_bytes(&known->answer);
 	List *stored;
@@ -223,14 +233,17 @@ take_answer(KnownVersion *known)
 	if (known->exists && !bytes_equal(answer, known->newest.schema))
 	{
 		store(known);
-		set_newest(known, (Generation){known->newest.number + 1, loop_time,
-									   known->asked_at, answer});
+		set_newest(known,
+				   (Generation){known->newest.number + 1, loop_time,
+								known->asked_at, address,
+								known->newest.address != address, answer});
 		known->is_unstored = true;
 		store(known);
 	}
 	else if (known->exists)
 	{
 		known->newest.last_seen = known->asked_at;
+		known->newest.address = address;
 		known->is_unstored = true;
 	}
 	buffer_free(&known->answer);
@@ -256,7 +269,7 @@ registry_has_work(const Registry *registry)
 }
 
 void
-registry_advance(Registry *registry, Client *client)
+registry_advance(Registry *registry, Client *client, const ServiceUrl *url)
 {
 	bool stores = loop_time >= registry->store_at;
 	HASH_SEQ_STATUS scan;
@@ -274,7 +287,7 @@ registry_advance(Registry *registry, Client *client)
 
 		if (known->asking == HAS_ANSWER)
 		{
-			take_answer(known);
+			take_answer(known, address_hash(url));
 			loop_run_again();
 		}
 		if (stores)

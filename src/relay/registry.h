@@ -28,7 +28,8 @@ extern void registry_destroy(Registry *registry);
 extern void registry_disconnect(Registry *registry);
 
 extern bool registry_has_work(const Registry *registry);
-extern void registry_advance(Registry *registry, Client *client);
+extern void registry_advance(Registry *registry, Client *client,
+							 const ServiceUrl *url);
 
 /* A session has been given messages of this version. */
 extern void registry_note_use(Registry *registry, const VersionKey *key);

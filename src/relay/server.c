@@ -459,7 +459,8 @@ relay_server_advance(RelayServer *relay_server, bool shutting_down)
 
 	if (may_run && registry_has_work(&relay_server->registry))
 		registry_advance(&relay_server->registry,
-						 relay_server_client(relay_server));
+						 relay_server_client(relay_server),
+						 &relay_server->server.options.url);
 
 	if (relay_server->slot != NULL && !shutting_down)
 		publish_report(relay_server);

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "convert.h"
 #include "store/registry.h"
 #include "store/schemas.h"
@@ -19,8 +21,19 @@ enum
 	REGISTRY_GENERATION,
 	REGISTRY_FIRST_SEEN,
 	REGISTRY_LAST_SEEN,
+	REGISTRY_ADDRESS,
+	REGISTRY_NEW_ADDRESS,
 	REGISTRY_SCHEMA
 };
+
+uint64
+address_hash(const ServiceUrl *url)
+{
+	const HostPort *first = &url->hosts[0];
+
+	return hash_bytes_extended((const unsigned char *) first->host,
+							   strlen(first->host), first->port);
+}
 
 void
 version_key_set(VersionKey *key, const pg_uuid_t *server, const char *topic,
@@ -59,6 +72,8 @@ generations_read(const VersionKey *key)
 			DatumGetInt32(scan.values[REGISTRY_GENERATION]),
 			DatumGetTimestampTz(scan.values[REGISTRY_FIRST_SEEN]),
 			DatumGetTimestampTz(scan.values[REGISTRY_LAST_SEEN]),
+			DatumGetUInt64(scan.values[REGISTRY_ADDRESS]),
+			DatumGetBool(scan.values[REGISTRY_NEW_ADDRESS]),
 			bytes_copy(bytes_of_varlena(scan.values[REGISTRY_SCHEMA]))};
 		generations = lappend(generations, generation);
 	}
@@ -78,6 +93,7 @@ generation_write(const VersionKey *key, const Generation *generation)
 	{
 		scan.values[REGISTRY_LAST_SEEN] =
 			TimestampTzGetDatum(generation->last_seen);
+		scan.values[REGISTRY_ADDRESS] = UInt64GetDatum(generation->address);
 		scan_update(&scan);
 	}
 	else
@@ -88,6 +104,8 @@ generation_write(const VersionKey *key, const Generation *generation)
 								Int32GetDatum(generation->number),
 								TimestampTzGetDatum(generation->first_seen),
 								TimestampTzGetDatum(generation->last_seen),
+								UInt64GetDatum(generation->address),
+								BoolGetDatum(generation->is_from_new_address),
 								varlena_from_bytes(generation->schema)},
 					  NULL);
 	scan_end(&scan);

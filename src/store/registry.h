@@ -35,8 +35,17 @@ typedef struct Generation
 	TimestampTz first_seen;
 	TimestampTz last_seen;
 
+	/*
+	 * Where it was last seen.  One that was first seen at another address than
+	 * its predecessor may be another cluster's, and so be of any age.
+	 */
+	uint64 address;
+	bool is_from_new_address;
+
 	Bytes schema; /* see wire/schema.h */
 } Generation;
+
+extern uint64 address_hash(const ServiceUrl *url);
 
 extern void version_key_set(VersionKey *key, const pg_uuid_t *server,
 							const char *topic, int64 version);

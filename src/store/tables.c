@@ -62,7 +62,7 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_POSITIONS] = {"subscription_positions", 5},
 	[TABLE_REPLACED_SCHEMAS] = {"replaced_schemas", 5},
 	[TABLE_VALIDATED_TOPICS] = {"validated_topics", 2},
-	[TABLE_REGISTRY] = {"registry_schemas", 7},
+	[TABLE_REGISTRY] = {"registry_schemas", 9},
 };
 
 /* The OIDs are good while these two are equal. */

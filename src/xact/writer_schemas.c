@@ -12,7 +12,8 @@
  *    answer serves for a whole batch of messages.  If the broker gives none,
  *the newest generation is taken.
  * 3. If it is between two generations, the message may be of either.  The later
- *    one is tried first.
+ *    one is tried first.  The same goes for all older messages if the server's
+ *    address has changed between the two.
  *
  * So a session that keeps up with a topic asks once for each batch, and one
  *that reads old messages never does.
@@ -44,7 +45,9 @@ typedef struct CachedVersion
 {
 	VersionKey key;
 	List *generations;		/* the oldest first */
-	TimestampTz checked_at; /* when the broker was last asked, or tried */
+	uint64 address;			/* of the broker that the next two are about */
+	TimestampTz checked_at; /* when it was last asked, and answered */
+	TimestampTz tried_at;	/* when it was last asked in vain */
 } CachedVersion;
 
 static SchemaCache cache = {sizeof(CachedVersion)};
@@ -79,12 +82,13 @@ read_response(Bytes bytes)
 }
 
 static SchemaResponse
-ask_until_answered(const Server *server, const VersionKey *key)
+ask_until_answered(const Server *server, const VersionKey *key,
+				   TimestampTz as_of)
 {
-	return read_response(relay_call(
-		create_request(server, &(SchemaRequest){*key, GetCurrentTimestamp()}),
-		time_after_ms(pulsar_operation_timeout_ms), ERRCODE_OPERATION_TIMEOUT,
-		"a schema"));
+	return read_response(
+		relay_call(create_request(server, &(SchemaRequest){*key, as_of}),
+				   time_after_ms(pulsar_operation_timeout_ms),
+				   ERRCODE_OPERATION_TIMEOUT, "a schema"));
 }
 
 static bool
@@ -110,7 +114,7 @@ latest_schema(const Server *server, const char *topic)
 	VersionKey key;
 
 	version_key_set(&key, &server->id, topic, LATEST_SCHEMA);
-	response = ask_until_answered(server, &key);
+	response = ask_until_answered(server, &key, GetCurrentTimestamp());
 	return response.exists ? bytes_copy(response.generation.schema)
 						   : (Bytes){0};
 }
@@ -138,7 +142,11 @@ learn(CachedVersion *version, const Generation *generation)
 		if (known->number == generation->number &&
 			bytes_equal(known->schema, generation->schema))
 		{
-			known->last_seen = Max(known->last_seen, generation->last_seen);
+			if (generation->last_seen >= known->last_seen)
+			{
+				known->last_seen = generation->last_seen;
+				known->address = generation->address;
+			}
 			return;
 		}
 	}
@@ -157,7 +165,8 @@ read_stored(CachedVersion *version)
 
 	foreach(cell, generations_read(&version->key))
 		learn(version, lfirst(cell));
-	if (version->generations != NIL)
+	if (version->generations != NIL &&
+		newest_of(version)->address == version->address)
 		version->checked_at =
 			Max(version->checked_at, newest_of(version)->last_seen);
 }
@@ -181,7 +190,7 @@ static void
 check(CachedVersion *version, const char *server_name, TimestampTz published_at)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	SchemaResponse response = {now};
+	SchemaResponse response = {0};
 	bool registered;
 	Server server = *server_use(server_name, &registered);
 	bool may_ask = !RecoveryInProgress() && version->key.version >= 0;
@@ -194,7 +203,8 @@ check(CachedVersion *version, const char *server_name, TimestampTz published_at)
 
 	if (may_ask && version->generations == NIL)
 	{
-		response = ask_until_answered(&server, &version->key);
+		response =
+			ask_until_answered(&server, &version->key, Min(published_at, now));
 		is_answered = true;
 	}
 	else if (may_ask)
@@ -208,17 +218,20 @@ check(CachedVersion *version, const char *server_name, TimestampTz published_at)
 		learn(version, &response.generation);
 	if (version->generations == NIL)
 		raise_unknown(&version->key, !RecoveryInProgress());
-	version->checked_at = Max(version->checked_at, response.asked_at);
+	if (is_answered)
+		version->checked_at = Max(version->checked_at, response.asked_at);
+	else
+		version->tried_at = now;
 }
 
-/* Whatever its producer's clock said, the message was there by then. */
+/* Whatever their producers' clocks said, the messages at hand were there. */
 static TimestampTz
-existed_by(TimestampTz published_at)
+messages_existed_by(void)
 {
 	TimestampTz began_at = Max(GetCurrentStatementStartTimestamp(),
 							   GetCurrentTransactionStartTimestamp());
 
-	return Min(published_at, Max(began_at, last_receipt));
+	return Max(began_at, last_receipt);
 }
 
 static const Codec *
@@ -253,28 +266,37 @@ find_version(const VersionKey *key)
 	return last;
 }
 
-WriterSchema
-writer_schema_find(const char *server, const VersionKey *key,
-				   TimestampTz published_at)
+static const Generation *
+nth_generation(const CachedVersion *version, int n)
 {
-	CachedVersion *version = find_version(key);
-	const Generation *generation;
-	int n = 0;
+	return &((CachedGeneration *) list_nth(version->generations, n))
+				->generation;
+}
 
-	if (version->generations == NIL ||
-		version->checked_at < existed_by(published_at))
-		check(version, server, published_at);
+WriterSchema
+writer_schema_find(const SchemaSource *source, TimestampTz published_at)
+{
+	CachedVersion *version = find_version(&source->key);
+	TimestampTz existed_by = messages_existed_by();
+	int n;
 
-	for (;; n++)
+	if (version->address != source->address)
 	{
-		generation = &((CachedGeneration *) list_nth(version->generations, n))
-						  ->generation;
-		if (published_at <= generation->last_seen ||
-			generation == newest_of(version))
-			break;
+		version->address = source->address;
+		version->checked_at = version->tried_at = DT_NOBEGIN;
 	}
+	if (version->generations == NIL ||
+		(version->checked_at < Min(published_at, existed_by) &&
+		 version->tried_at < existed_by))
+		check(version, NameStr(source->server), published_at);
+
+	n = list_length(version->generations) - 1;
+	while (n > 0 && !nth_generation(version, n)->is_from_new_address &&
+		   published_at <= nth_generation(version, n - 1)->last_seen)
+		n--;
 	return (WriterSchema){codec_of(version, n),
-						  n > 0 && published_at < generation->first_seen
+						  n > 0 && published_at <
+									   nth_generation(version, n)->first_seen
 							  ? codec_of(version, n - 1)
 							  : NULL};
 }

@@ -18,12 +18,17 @@ typedef struct WriterSchema
 	const Codec *earlier; /* which it may be instead; or NULL */
 } WriterSchema;
 
-/*
- * "published_at" is DT_NOEND for the newest.  "server" is the name that the
- * key's server has.  The codecs last until the next call.
- */
-extern WriterSchema writer_schema_find(const char *server,
-									   const VersionKey *key,
+/* A version of a topic's schema, and what is needed of its server. */
+typedef struct SchemaSource
+{
+	VersionKey key;
+	NameData server;
+	uint64 address; /* see address_hash() */
+} SchemaSource;
+
+/* "published_at" is DT_NOEND for the newest.  The codecs last until the next
+ * call. */
+extern WriterSchema writer_schema_find(const SchemaSource *source,
 									   TimestampTz published_at);
 
 /* To be called when this session has been given messages. */

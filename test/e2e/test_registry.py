@@ -99,6 +99,32 @@ def test_known_versions_decode_without_the_broker(link, linked, topic):
     assert decode_stored(db.connect(), message, with_time=False) == {"apples": 1}
 
 
+def test_a_question_that_got_no_answer_is_asked_again(sql, source):
+    publish(source.topic, APPLES, b"\x02")
+    assert decode_next(sql, source.subscription) == {"apples": 1}
+    sql.call("pause")
+    source.topic.admin.delete_schemas(source.topic.name)
+    publish(source.topic, PEARS, b"\x02")
+    arguments = source.topic.name, b"\x02", 0, sql.value("SELECT now()")
+    assert sql.call("decode", *arguments) == {"apples": 1}
+    sql.call("resume")
+    assert sql.call("decode", *arguments) == {"pears": 1}
+
+
+def test_another_address_may_be_another_cluster(broker, linked, topic):
+    """Its messages may be older than what we know of the first."""
+    _, sql = linked
+    arguments = topic.name, b"\x02", 0, sql.value("SELECT now()")
+    publish(topic, APPLES, b"\x02")
+    assert sql.call("decode", *arguments) == {"apples": 1}
+    sql.call("pause")
+    topic.admin.delete_schemas(topic.name)
+    publish(topic, PEARS, b"\x02")
+    sql.execute(f"ALTER SERVER pulsar OPTIONS (SET service_url '{broker.service_url}')")
+    sql.call("resume")
+    assert sql.call("decode", *arguments) == {"pears": 1}
+
+
 def test_one_question_serves_a_whole_batch_and_all_that_is_older(link, linked, topic):
     _, sql = linked
     publish(topic, APPLES, *[b"\x02"] * 50)

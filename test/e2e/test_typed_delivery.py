@@ -108,6 +108,51 @@ def test_a_large_transaction_is_encoded_anew_exactly_once(db, sql, new_source):
     assert source.remaining(sql) == []
 
 
+def test_a_topic_and_its_partition_in_one_delivery_with_two_schemas(sql, new_source):
+    source = new_source(1)
+    topic = source.topic
+    names = [topic.name, f"{topic.name}-partition-0"]
+    for order in (names, names[::-1]):
+        with sql.transaction():
+            for name, definition in zip(order, (FIRST, SECOND), strict=True):
+                set_avro(sql, topic, definition)
+                sql.send(name, jsonb({"id": 1}))
+        assert [m.schema_version for m in source.take(sql, 2)] == [0, 1]
+
+
+def test_encoding_anew_keeps_a_unions_branch_and_warns_of_a_loss(cluster, sql, source):
+    def events(**more):
+        kinds = [record("Made", id="int"), record("Gone", id="int")]
+        return record(event=[*kinds, record("Sent", id="int", by="string")], **more)
+
+    position = cluster.log_position()
+    source.topic.admin.upload_schema(source.topic.name, "AVRO", json.dumps(events()))
+    set_avro(sql, source.topic, events(note="string"))
+    for event in ({"id": 1, "by": "a"}, {"Gone": {"id": 1}}):
+        sql.send(source.topic.name, jsonb({"event": event, "note": "lost"}))
+    wait_for_error(sql, "chema")
+    sql.call("set_schema", source.topic.name, "avro")
+    assert [m.payload for m in source.take(sql, 2)] == [b"\x04\x02\x02a", b"\x02\x02"]
+    assert 'lose their field "note"' in cluster.log(position)
+
+
+def test_a_schema_that_the_broker_cannot_parse_is_replaced_too(sql, source):
+    set_avro(sql, source.topic, record("no name", id="int"))
+    assert sql.warnings == [expect.INVALID_PARAMETER_VALUE]
+    sql.send(source.topic.name, jsonb({"id": 1}))
+    wait_for_error(sql, "")
+    set_avro(sql, source.topic, SECOND)
+    assert decode_next(sql, source.subscription) == {"id": 1, "note": "none"}
+
+
+def test_waiting_json_loses_no_field_to_a_later_schema(sql, topic):
+    sql.call("pause")
+    sql.send(topic.name, jsonb({"id": 1, "colour": "red"}))
+    set_avro(sql, topic, FIRST)
+    sql.call("resume")
+    wait_for_error(sql, 'field "colour" of the payload does not fit')
+
+
 def test_messages_follow_a_topic_to_another_type(sql, new_source):
     """What was sent as JSON before the topic had its schema here must not go out as Avro."""
     avro_source, json_source = new_source(), new_source()

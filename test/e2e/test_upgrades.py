@@ -423,6 +423,35 @@ def test_default_privileges_open_no_table_of_the_update(installation, old_db):
         assert not sql.value(query, f"pulsar.{table}", any_right), table
 
 
+def test_the_update_brings_encoding_and_no_new_way_to_send(installation, old_db, unreachable_url):
+    old_db.cluster.restart_into(installation)
+    old_db.add_server(unreachable_url)
+    sql = old_db.connect()
+    sql.execute("""
+        SELECT pulsar.set_schema('t', 'avro', '"int"');
+        CREATE ROLE sender; CREATE ROLE other
+    """)
+    signature = (
+        "pulsar.txn_send(text, jsonb, {}, jsonb, text, timestamptz, timestamptz, text, text)"
+    )
+    sql.execute(f"REVOKE ALL ON FUNCTION {signature.format('text')} FROM PUBLIC")
+    sql.execute(f"GRANT EXECUTE ON FUNCTION {signature.format('text')} TO sender")
+    send = "SELECT pulsar.txn_send('t', '1'::jsonb)"
+    with expect.raises(expect.INVALID_PARAMETER_VALUE):
+        sql.execute(send)
+    with expect.raises(expect.NOT_IN_PREREQUISITE_STATE):
+        sql.call("set_schema", "t", "int64")
+    sql.execute("SELECT pulsar.txn_send('plain', '1'::jsonb)")
+    assert sql.column("SELECT format FROM pulsar.journal") == [1]
+
+    update(old_db)
+    assert sql.column("SELECT payload FROM pulsar.backlog_messages(%s)", sql.value(send)) == [b"\2"]
+    query = "SELECT has_function_privilege(%s, %s, 'EXECUTE')"
+    for key in ("bigint", "uuid"):
+        rights = [sql.value(query, role, signature.format(key)) for role in ("sender", "other")]
+        assert rights == [True, False]
+
+
 def without_later_options(line, released):
     """The list of valid options may go on after those that the release had."""
     start = re.escape(released.removesuffix("."))

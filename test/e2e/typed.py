@@ -71,7 +71,8 @@ class Codec:
         self.version = sql.value(
             """INSERT INTO pulsar.registry_schemas
                SELECT id, 'persistent://public/default/typed',
-                      (SELECT count(*) FROM pulsar.registry_schemas), 1, now(), now(), %s
+                      (SELECT count(*) FROM pulsar.registry_schemas),
+                      1, now(), now(), 0, true, %s
                FROM pulsar.servers RETURNING version""",
             b"\x0a\x00\x1a" + varint(len(data)) + data + bytes([0x20, number]),
         )

@@ -98,7 +98,7 @@ reencode(void *arg)
 {
 	Exercise *exercise = arg;
 
-	codec_reencode(exercise->codec, exercise->codec, &exercise->message);
+	(void) codec_reencode(exercise->codec, exercise->codec, &exercise->message);
 }
 
 /* Only the limits, which are counted in other ways, may refuse it. */

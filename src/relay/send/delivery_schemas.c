@@ -43,6 +43,7 @@ struct DeliverySchemas
 	UsedSchema present;
 	List *used; /* in order of first use */
 	bool reencodes;
+	bool has_warned;
 };
 
 typedef struct Reencoding
@@ -50,6 +51,7 @@ typedef struct Reencoding
 	const Codec *from;
 	const Codec *to;
 	Message *message;
+	const char *dropped;
 } Reencoding;
 
 static void
@@ -112,6 +114,18 @@ use(DeliverySchemas *schemas, UsedSchema *used, const JournalRow *row)
 	MemoryContextSwitchTo(caller);
 }
 
+static const Codec *
+codec_of(const DeliverySchemas *schemas, UsedSchema *used)
+{
+	MemoryContext caller = MemoryContextSwitchTo(schemas->memory);
+
+	if (used->codec == NULL)
+		used->codec = codec_from_definition(used->stored.type,
+											schema_definition(used->stored));
+	MemoryContextSwitchTo(caller);
+	return used->codec;
+}
+
 static bool
 is_yet_to_be_encoded(const DeliverySchemas *schemas, uint64 written_as)
 {
@@ -133,6 +147,8 @@ delivery_schemas_add(DeliverySchemas *schemas, const JournalRow *row,
 			return false;
 		describe(used = palloc(sizeof(UsedSchema)), replaced);
 		used->offer.may_be_refused = true;
+		used->offer.is_flawed =
+			codec_find_flaw(codec_of(schemas, used)) != NULL;
 	}
 	if (used->offer.packed.data == NULL ||
 		schemas->present.offer.packed.data == NULL)
@@ -173,6 +189,7 @@ delivery_schemas_culprit(const DeliverySchemas *schemas,
 {
 	/* Without earlier schemas, the producer's first row needs the present. */
 	if (list_length(schemas->used) == 1 ||
+		schemas->present.first_user == NULL ||
 		cached->offer.fingerprint != schemas->present.offer.fingerprint)
 		return cached->first_user;
 	return schemas->present.first_user;
@@ -184,24 +201,13 @@ delivery_schemas_reencode(const DeliverySchemas *schemas)
 	return schemas->reencodes;
 }
 
-static const Codec *
-codec_of(const DeliverySchemas *schemas, UsedSchema *used)
-{
-	MemoryContext caller = MemoryContextSwitchTo(schemas->memory);
-
-	if (used->codec == NULL)
-		used->codec = codec_from_definition(used->stored.type,
-											schema_definition(used->stored));
-	MemoryContextSwitchTo(caller);
-	return used->codec;
-}
-
 static void
 run_reencoding(void *arg)
 {
 	Reencoding *reencoding = arg;
 
-	codec_reencode(reencoding->from, reencoding->to, reencoding->message);
+	reencoding->dropped =
+		codec_reencode(reencoding->from, reencoding->to, reencoding->message);
 }
 
 static bool
@@ -212,6 +218,15 @@ reencode(DeliverySchemas *schemas, const Codec *from, Message *message,
 							 message};
 	ErrorData *error = attempt(run_reencoding, &reencoding);
 
+	if (reencoding.dropped != NULL && !schemas->has_warned)
+		ereport(
+			WARNING,
+			(errmsg("messages for topic \"%s\" lose their field \"%s\"",
+					cstring_from_utf8_string(schemas->topic),
+					reencoding.dropped),
+			 errdetail(
+				 "The broker refuses the schema that they were encoded with, and the topic's present one lacks that field.")));
+	schemas->has_warned |= reencoding.dropped != NULL;
 	if (error == NULL)
 		return true;
 	failure_set(
@@ -229,10 +244,11 @@ delivery_schemas_apply(DeliverySchemas *schemas, CachedProducer *cached,
 					   uint64 written_as, Message *message, Failure *failure)
 {
 	UsedSchema *used = find_used(schemas, written_as);
-	const Verdict *verdict = producer_cache_offer(cached, &used->offer);
+	const Verdict *verdict =
+		used ? producer_cache_offer(cached, &used->offer) : NULL;
 	const Codec *from = NULL;
 
-	if (verdict->is_refusal)
+	if (verdict != NULL && verdict->is_refusal)
 	{
 		from = codec_of(schemas, used);
 		verdict = producer_cache_offer(cached, &schemas->present.offer);
@@ -240,6 +256,8 @@ delivery_schemas_apply(DeliverySchemas *schemas, CachedProducer *cached,
 	else if (is_yet_to_be_encoded(schemas, written_as))
 		from = codec_for_no_schema();
 
+	if (verdict == NULL)
+		elog(ERROR, "a schema of topic \"%s\" was not offered", schemas->topic);
 	message->schema_version = buffer_bytes(&verdict->version);
 	return from == NULL || reencode(schemas, from, message, failure);
 }

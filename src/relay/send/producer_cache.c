@@ -337,13 +337,14 @@ fail_producer(CachedProducer *cached, const Reply *reply)
 			"The server's owner can give the topic a schema that the broker takes, with pulsar.set_schema().");
 }
 
-/* The second is what a broker says to a schema that it cannot parse. */
+/* The second error may also be a passing fault of the broker's storage. */
 static bool
 is_tolerable_refusal(const CachedProducer *cached, const Reply *reply)
 {
 	return cached->offer.may_be_refused && cached->failure == NULL &&
 		   (reply_is_refusal(reply, SERVER_INCOMPATIBLE_SCHEMA) ||
-			reply_is_refusal(reply, SERVER_UNKNOWN_ERROR));
+			(cached->offer.is_flawed &&
+			 reply_is_refusal(reply, SERVER_UNKNOWN_ERROR)));
 }
 
 static void

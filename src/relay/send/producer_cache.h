@@ -24,6 +24,7 @@ typedef struct Offer
 	Bytes packed;		/* see wire/schema.h */
 	bool is_none;
 	bool may_be_refused; /* without failing the producer */
+	bool is_flawed;		 /* see codec_find_flaw() */
 } Offer;
 
 /* What the broker has said to an offer. */

@@ -84,6 +84,12 @@ struct Publisher
 	const CachedTopic *just_throttled; /* in the delivery before; or NULL */
 };
 
+typedef struct SchemasOfTopic
+{
+	char topic[TOPIC_NAME_SIZE];
+	DeliverySchemas *schemas;
+} SchemasOfTopic;
+
 static ByteBuffer property_scratch;
 
 static CachedTopic *
@@ -183,9 +189,26 @@ refuse_unreadable(Publisher *publisher, const JournalRow *row)
 	return publisher_refuse(publisher, row, &failure);
 }
 
+/* A topic and its partitions, named as such, share their producers. */
+static DeliverySchemas *
+schemas_of(const Publisher *publisher, const char *name, HTAB *by_topic)
+{
+	char topic[TOPIC_NAME_SIZE];
+	SchemasOfTopic *entry;
+	bool found;
+
+	if (by_topic == NULL)
+		return delivery_schemas_create(&publisher->server, name);
+	topic_of_partition(name, topic);
+	entry = hash_search(by_topic, topic, HASH_ENTER, &found);
+	if (!found)
+		entry->schemas = delivery_schemas_create(&publisher->server, name);
+	return entry->schemas;
+}
+
 static bool
 add_schemas_of_row(Publisher *publisher, const JournalRow *row,
-				   CachedTopic **topics)
+				   CachedTopic **topics, HTAB *by_topic)
 {
 	bool is_readable = journal_format_is_known(row);
 
@@ -195,7 +218,7 @@ add_schemas_of_row(Publisher *publisher, const JournalRow *row,
 			continue;
 		if (topics[i]->schemas == NULL)
 			topics[i]->schemas =
-				delivery_schemas_create(&publisher->server, topics[i]->topic);
+				schemas_of(publisher, topics[i]->topic, by_topic);
 		is_readable = delivery_schemas_add(topics[i]->schemas, row,
 										   journal_written_as(row, i));
 	}
@@ -209,15 +232,22 @@ read_schemas(Publisher *publisher)
 	MemoryContext caller = CurrentMemoryContext;
 	ListCell *row_cell;
 	ListCell *topics_cell;
+	HASHCTL control = {.keysize = TOPIC_NAME_SIZE,
+					   .entrysize = sizeof(SchemasOfTopic),
+					   .hcxt = publisher->group->memory};
+	HTAB *by_topic = NULL;
 
 	if (publisher->has_schemas)
 		return true;
 	if (!loop_begin_xact() || !tables_exist())
 		return false;
 	MemoryContextSwitchTo(publisher->group->memory);
+	if (list_length(publisher->distinct_topics) > 1)
+		by_topic = hash_create("pg_pulsar delivery schemas", 16, &control,
+							   HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	forboth(row_cell, publisher->group->rows, topics_cell, publisher->topics)
 		if (!add_schemas_of_row(publisher, lfirst(row_cell),
-								lfirst(topics_cell)))
+								lfirst(topics_cell), by_topic))
 			(void) refuse_unreadable(publisher, lfirst(row_cell));
 	MemoryContextSwitchTo(caller);
 	publisher->has_schemas = true;
