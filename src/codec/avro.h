@@ -92,7 +92,8 @@ typedef struct AvroSchema
 	const AvroType *root;
 	HTAB *names; /* types have no scope; fields and symbols have their type */
 	List *records;
-	const char *invalid_name; /* the first that Avro does not allow; or NULL */
+	const char
+		*flaw; /* the first that does not keep it from working; or NULL */
 	bool has_bytes_or_times;
 } AvroSchema;
 

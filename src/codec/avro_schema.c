@@ -106,8 +106,8 @@ checked_name(AvroSchema *schema, const JsonbValue *json, const char *owner)
 	for (const char *c = name; *c; c++)
 		is_valid &= IS_HIGHBIT_SET(*c) || isalnum((unsigned char) *c) ||
 					strchr("_$.", *c) != NULL;
-	if (!is_valid && schema->invalid_name == NULL)
-		schema->invalid_name = name;
+	if (!is_valid && schema->flaw == NULL)
+		schema->flaw = psprintf("\"%s\" is not a valid name", name);
 	return name;
 }
 
@@ -350,6 +350,12 @@ compile_object(AvroSchema *schema, AvroKind kind, const JsonbValue *json,
 		schema_is_malformed("fixed \"%s\" has no valid size", type->name);
 
 	type->logical = find_logical_type(type, json);
+	if (type->logical == LOGICAL_NONE && schema->flaw == NULL &&
+		(type->time.size != 0 ||
+		 string_equals(find_member(json, "logicalType"), "decimal")))
+		schema->flaw = psprintf(
+			"logical type \"%s\" has the wrong type or attributes, and is ignored",
+			string_copy(find_member(json, "logicalType")));
 	type->is_from_connect = find_member(json, "connect.name") != NULL;
 	schema->has_bytes_or_times |= type->logical == LOGICAL_TIME;
 	return type;

@@ -135,9 +135,8 @@ format_find_flaw(const Format *format)
 
 	if (format->avro == NULL)
 		return format->problem;
-	if (format->avro->invalid_name != NULL)
-		return psprintf("\"%s\" is not a valid name",
-						format->avro->invalid_name);
+	if (format->avro->flaw != NULL)
+		return format->avro->flaw;
 	(void) attempt(check_defaults, &check);
 	return check.field
 			   ? psprintf("the default of field \"%.*s\" does not fit its type",
