@@ -70,6 +70,9 @@
 	pg_foreign_server_ownercheck(server, role)
 #define database_ownercheck(database, role)                                    \
 	pg_database_ownercheck(database, role)
+#define table_ownercheck(table, role) pg_class_ownercheck(table, role)
+#define parse_type_string(text, type, typmod)                                  \
+	parseTypeString(text, type, typmod, false)
 #else
 #include "varatt.h"
 #define server_aclcheck(server, role, mode)                                    \
@@ -78,10 +81,16 @@
 	object_ownercheck(ForeignServerRelationId, server, role)
 #define database_ownercheck(database, role)                                    \
 	object_ownercheck(DatabaseRelationId, database, role)
+#define table_ownercheck(table, role)                                          \
+	object_ownercheck(RelationRelationId, table, role)
+#define parse_type_string(text, type, typmod)                                  \
+	(void) parseTypeString(text, type, typmod, NULL)
 #endif
 
 #if PG_VERSION_NUM < 170000
 #define MyProcNumber (MyProc->pgprocno)
+#define command_rewrites_column(command)                                       \
+	((command)->subtype == AT_AlterColumnType)
 #define create_lasting_wait_set(size) CreateWaitEventSet(TopMemoryContext, size)
 #define named_wait_event(name) PG_WAIT_EXTENSION
 #define json_lexer(text, len)                                                  \
@@ -89,6 +98,9 @@
 #else
 #define json_lexer(text, len)                                                  \
 	makeJsonLexContextCstringLen(NULL, text, len, GetDatabaseEncoding(), true)
+#define command_rewrites_column(command)                                       \
+	((command)->subtype == AT_AlterColumnType ||                               \
+	 (command)->subtype == AT_SetExpression)
 #define create_lasting_wait_set(size) CreateWaitEventSet(NULL, size)
 #define named_wait_event(name) WaitEventExtensionNew(name)
 #endif

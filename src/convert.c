@@ -8,9 +8,11 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_type.h"
 #include "common/base64.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
@@ -128,6 +130,78 @@ bytes_from_base64(Bytes text)
 	len = pg_b64_decode(joined, len, bytes, len);
 	pfree(joined);
 	return len < 0 ? (Bytes){0} : (Bytes){bytes, len};
+}
+
+Datum
+array_from_strings(List *strings)
+{
+	Datum *texts = palloc(sizeof(Datum) * list_length(strings));
+	ListCell *cell;
+
+	foreach(cell, strings)
+		texts[foreach_current_index(cell)] = CStringGetTextDatum(lfirst(cell));
+	return PointerGetDatum(construct_array(texts, list_length(strings), TEXTOID,
+										   -1, false, TYPALIGN_INT));
+}
+
+List *
+strings_from_array(Datum array)
+{
+	List *strings = NIL;
+	Datum *texts;
+	int n_texts;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false,
+					  TYPALIGN_INT, &texts, NULL, &n_texts);
+	for (int i = 0; i < n_texts; i++)
+		strings = lappend(strings, TextDatumGetCString(texts[i]));
+	return strings;
+}
+
+bool
+strings_equal(List *a, List *b)
+{
+	bool are_equal = list_length(a) == list_length(b);
+
+	for (int i = 0; are_equal && i < list_length(a); i++)
+		are_equal = strcmp(list_nth(a, i), list_nth(b, i)) == 0;
+	return are_equal;
+}
+
+int
+string_index(List *strings, const char *string)
+{
+	ListCell *cell;
+
+	foreach(cell, strings)
+		if (strcmp(lfirst(cell), string) == 0)
+			return foreach_current_index(cell);
+	return -1;
+}
+
+const char *const output_settings[] = {"DateStyle",
+									   "ISO, MDY",
+									   "IntervalStyle",
+									   "postgres",
+									   "TimeZone",
+									   "UTC",
+									   "bytea_output",
+									   "hex",
+									   "extra_float_digits",
+									   "1",
+									   NULL};
+
+int
+override_settings(const char *const *next)
+{
+	int nest_level = NewGUCNestLevel();
+
+	for (; *next != NULL; next += 2)
+		if (strcmp(GetConfigOption(next[0], false, false), next[1]) != 0)
+			(void) set_config_option(next[0], next[1], PGC_USERSET,
+									 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+									 false);
+	return nest_level;
 }
 
 Bytes

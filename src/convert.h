@@ -9,6 +9,7 @@
 #define PG_PULSAR_CONVERT_H
 
 #include "lib/stringinfo.h"
+#include "nodes/pg_list.h"
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
@@ -65,6 +66,23 @@ extern char *cstring_from_bytes(Bytes bytes);
 extern Bytes base64_from_bytes(Bytes bytes);
 /* Absent if it is not Base64.  It may be broken into lines. */
 extern Bytes bytes_from_base64(Bytes text);
+
+/* Between lists of strings and text[].  NIL is the empty array. */
+extern Datum array_from_strings(List *strings);
+extern List *strings_from_array(Datum array);
+extern bool strings_equal(List *a, List *b);
+
+/* Where it is in the list, or -1. */
+extern int string_index(List *strings, const char *string);
+
+/*
+ * Give settings these values, each after its name, until AtEOXact_GUC() is
+ * called with the result.  The list ends with NULL.
+ */
+extern int override_settings(const char *const *names_and_values);
+
+/* With these, a value has the same text in every session. */
+extern const char *const output_settings[];
 
 extern Bytes bytes_of_varlena(Datum datum);
 extern Datum varlena_from_bytes(Bytes bytes);

@@ -14,6 +14,7 @@ CREATE TABLE pulsar.replaced_schemas (
 	fingerprint bigint NOT NULL,
 	type text NOT NULL,
 	definition text NOT NULL,
+	of_publication boolean NOT NULL,
 	PRIMARY KEY (server, topic, fingerprint)
 );
 COMMENT ON TABLE pulsar.replaced_schemas IS 'internal: earlier schemas, with which undelivered messages may be encoded';

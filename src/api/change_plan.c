@@ -35,6 +35,7 @@
 
 #include "api/arguments.h"
 #include "api/change_plan.h"
+#include "store/table_keys.h"
 #include "store/tables.h"
 
 #define DEFINITION_HINT                                                        \
@@ -87,15 +88,6 @@ defining_table(const Planning *planning)
 	return table;
 }
 
-/* A virtual generated column has no value in a trigger's rows. */
-static bool
-has_values(Form_pg_attribute column)
-{
-	return !column->attisdropped &&
-		   (column->attgenerated == '\0' ||
-			column->attgenerated == ATTRIBUTE_GENERATED_STORED);
-}
-
 static List *
 all_column_names(Oid table)
 {
@@ -109,7 +101,7 @@ all_column_names(Oid table)
 	{
 		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
 
-		if (has_values(column))
+		if (column_is_stored(column))
 			names = lappend(names, pstrdup(NameStr(column->attname)));
 		ReleaseSysCache(tuple);
 	}
@@ -170,7 +162,7 @@ find_columns(const Planning *planning, ChangePlan *plan, List *names,
 			number > 0 ? TupleDescAttr(RelationGetDescr(table), number - 1)
 					   : NULL;
 
-		if (column == NULL || !has_values(column))
+		if (column == NULL || !column_is_stored(column))
 		{
 			ereport(
 				planning->elevel,

@@ -1,13 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * consumer.c
- *	  Creating, dropping, pausing and resuming managed consumers.
+ *	  Creating, dropping, pausing and resuming managed consumers and sinks.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
 #include "utils/builtins.h"
@@ -16,13 +17,16 @@
 #include "utils/syscache.h"
 
 #include "api/arguments.h"
+#include "api/table_arguments.h"
 #include "compat.h"
 #include "ipc/relays.h"
 #include "store/consumer.h"
+#include "store/sinks.h"
 #include "xact/flags.h"
 
 #define MAX_BATCH_SIZE 100000
 #define MAX_WORKERS 1000
+#define SINK_BATCH_SIZE 5000
 
 static int32
 count_argument(FunctionCallInfo fcinfo, int n, const char *name, int32 max)
@@ -90,6 +94,82 @@ pg_pulsar_create_consumer(PG_FUNCTION_ARGS)
 	if (!OidIsValid(consumer_def_check(&def, &subscription, &failure)))
 		failure_report(ERROR, &failure);
 
+	sink_delete(&subscription.id);
+	consumer_def_write(&def, namespace_search_path);
+	xact_post_at_commit(NEWS_CATALOG);
+	PG_RETURN_VOID();
+}
+
+static void
+check_sink(const Sink *sink, const SubscriptionDef *subscription)
+{
+	Relation table = open_table_argument(sink->relation, AccessShareLock);
+
+	check_key_columns(table, sink->key);
+	check_key_columns(table, sink_key(sink, table));
+	if (sink->mode == SINK_APPEND && sink->key != NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a sink that appends has no key")));
+	if (sink->mode != SINK_APPEND && subscription->type == SUBSCRIPTION_SHARED)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "subscription \"%s\" is shared, and so does not keep the order of a key",
+				 subscription->name),
+			 errhint(
+				 "Use a subscription of another type, or the mode \"append\".")));
+	if (sink->on_new_column == NEW_COLUMN_ADD &&
+		!table_ownercheck(sink->relation, GetUserId()))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be owner of table %s to add columns to it",
+							   RelationGetRelationName(table))));
+	table_close(table, NoLock);
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_create_sink);
+
+Datum
+pg_pulsar_create_sink(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef subscription;
+	ConsumerDef def = {0};
+	Failure failure;
+	Sink *sink;
+
+	require_writable("create_sink()");
+	require_argument(fcinfo, 1, "relation");
+	lock_subscription_argument(fcinfo, 0, &subscription);
+
+	/* What it has learned of its source holds for the same table. */
+	sink_lock(&subscription.id, ExclusiveLock);
+	if ((sink = sink_read(&subscription.id)) == NULL ||
+		sink->relation != PG_GETARG_OID(1))
+	{
+		sink = palloc(sizeof(Sink));
+		*sink = (Sink){subscription.id, PG_GETARG_OID(1),
+					   .created_at = unix_us_after(0)};
+	}
+	sink->mode =
+		choice_argument(fcinfo, 2, "mode", sink_mode_names, N_SINK_MODES);
+	sink->key = names_argument(fcinfo, 3, "key");
+	sink->on_new_column =
+		choice_argument(fcinfo, 4, "on_new_column", new_column_action_names,
+						N_NEW_COLUMN_ACTIONS);
+	sink->awaited_column = sink->stop_reason = "";
+	check_sink(sink, &subscription);
+	sink_write(sink);
+
+	(void) consumer_def_read(&subscription.id, &def, NULL);
+	def = (ConsumerDef){subscription.id,
+						GetUserId(),
+						.handler_owner = GetUserId(),
+						.batch_size = SINK_BATCH_SIZE,
+						.n_workers =
+							count_argument(fcinfo, 5, "workers", MAX_WORKERS),
+						.paused = def.paused};
+	if (!OidIsValid(consumer_def_check(&def, &subscription, &failure)))
+		failure_report(ERROR, &failure);
 	consumer_def_write(&def, namespace_search_path);
 	xact_post_at_commit(NEWS_CATALOG);
 	PG_RETURN_VOID();

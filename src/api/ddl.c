@@ -33,6 +33,7 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "ipc/reports.h"
+#include "publish/follow.h"
 #include "store/correlations.h"
 #include "store/dead_letters.h"
 #include "store/pins.h"
@@ -295,6 +296,8 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 			before_journal_dropped(oid);
 		refuse_unresolved_correlations(oid);
 	}
+	if (access == OAT_DROP)
+		follow_drop(catalog, oid, sub_id);
 	if (access == OAT_TRUNCATE)
 		refuse_truncation(oid);
 	if (catalog == UserMappingRelationId && tables_exist())
@@ -387,6 +390,38 @@ is_either(Node *statement, TransactionStmtKind a, TransactionStmtKind b)
 }
 
 static void
+run_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
+			ProcessUtilityContext context, ParamListInfo parameters,
+			QueryEnvironment *environment, DestReceiver *destination,
+			QueryCompletion *completion)
+{
+	ProcessUtility_hook_type run =
+		previous_utility_hook ? previous_utility_hook : standard_ProcessUtility;
+	Following *following = context == PROCESS_UTILITY_SUBCOMMAND
+							   ? NULL
+							   : follow_begin(planned->utilityStmt);
+
+	if (following == NULL)
+	{
+		run(planned, query, read_only_tree, context, parameters, environment,
+			destination, completion);
+		return;
+	}
+	PG_TRY();
+	{
+		follow_prepare(following);
+		run(planned, query, read_only_tree, context, parameters, environment,
+			destination, completion);
+		follow_finish(following);
+	}
+	PG_FINALLY();
+	{
+		follow_end(following);
+	}
+	PG_END_TRY();
+}
+
+static void
 on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		   ProcessUtilityContext context, ParamListInfo parameters,
 		   QueryEnvironment *environment, DestReceiver *destination,
@@ -414,9 +449,8 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	if (IsA(planned->utilityStmt, AlterExtensionStmt))
 		note_update((AlterExtensionStmt *) planned->utilityStmt);
 	stop_workers_for(planned->utilityStmt, context == PROCESS_UTILITY_TOPLEVEL);
-	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
-		planned, query, read_only_tree, context, parameters, environment,
-		destination, completion);
+	run_utility(planned, query, read_only_tree, context, parameters,
+				environment, destination, completion);
 	error_context_stack = hide_secrets.previous;
 
 	if (commits)

@@ -15,25 +15,11 @@
 #include "utils/typcache.h"
 
 #include "api/arguments.h"
-#include "codec/attempt.h"
 #include "convert.h"
 #include "ipc/shared.h"
 #include "settings.h"
+#include "xact/receiving.h"
 #include "xact/writer_schemas.h"
-
-/* The columns of pulsar.message. */
-enum
-{
-	MESSAGE_TOPIC = 1,
-	MESSAGE_KEY,
-	MESSAGE_PAYLOAD,
-	MESSAGE_PUBLISH_TIME = 5,
-	MESSAGE_SCHEMA_VERSION = 8,
-	MESSAGE_SUBSCRIPTION = 11,
-	N_MESSAGE_COLUMNS
-};
-
-typedef Jsonb *(*PartDecoder)(const Codec *codec, const Message *message);
 
 /* The arguments of any of these functions. */
 typedef struct Encoded
@@ -58,14 +44,6 @@ typedef struct CallCache
 	StringInfoData source;
 	SchemaSource schema;
 } CallCache;
-
-typedef struct Decoding
-{
-	PartDecoder decode;
-	const Codec *codec;
-	const Message *message;
-	Jsonb *result;
-} Decoding;
 
 static CallCache *
 call_cache(FunctionCallInfo fcinfo)
@@ -148,56 +126,25 @@ resolve_topic(CallCache *cache, const Encoded *encoded)
 	server = server_argument(arguments, 1);
 	topic_argument(arguments, 0, server, topic);
 
-	cache->schema.server = server->name;
-	cache->schema.address = address_hash(&server->options.url);
-	version_key_set(&cache->schema.key, &server->id, topic, 0);
+	schema_source_set(&cache->schema, server, topic);
 	remember(&cache->topic, given);
 	remember(&cache->source, source);
 	cache->user = GetUserId();
 	cache->statement = GetCurrentStatementStartTimestamp();
 }
 
-static void
-name_schema(void *arg)
-{
-	const VersionKey *key = arg;
-
-	errcontext("message of topic \"%s\" with schema version %lld",
-			   cstring_from_utf8_string(key->topic), (long long) key->version);
-}
-
-static void
-run_decoding(void *arg)
-{
-	Decoding *decoding = arg;
-
-	decoding->result = decoding->decode(decoding->codec, decoding->message);
-}
-
 static Jsonb *
 decode_by_version(CallCache *cache, const Encoded *encoded,
 				  const Message *message, PartDecoder decode)
 {
-	ErrorContextCallback context = {error_context_stack, name_schema,
-									&cache->schema.key};
-	Decoding decoding = {decode, NULL, message};
-	WriterSchema schema;
-
 	resolve_topic(cache, encoded);
 	cache->schema.key.version = DatumGetInt64(encoded->schema_version.value);
-	schema = writer_schema_find(
-		&cache->schema, encoded->publish_time.isnull
-							? DT_NOEND
-							: DatumGetTimestampTz(encoded->publish_time.value));
-
-	error_context_stack = &context;
-	decoding.codec = schema.codec;
-	if (schema.earlier == NULL)
-		run_decoding(&decoding);
-	else if (attempt(run_decoding, &decoding) != NULL)
-		decoding.result = decode(schema.earlier, message);
-	error_context_stack = context.previous;
-	return decoding.result;
+	return writer_schema_decode(
+		&cache->schema,
+		encoded->publish_time.isnull
+			? DT_NOEND
+			: DatumGetTimestampTz(encoded->publish_time.value),
+		message, decode);
 }
 
 static Datum

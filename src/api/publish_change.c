@@ -18,28 +18,8 @@
 #include "api/change_plan.h"
 #include "api/send.h"
 #include "compat.h"
+#include "convert.h"
 #include "xact/state.h"
-
-/* A key must read the same from every session, or its order would be lost. */
-static const char *const fixed_settings[][2] = {
-	{"DateStyle", "ISO, MDY"},	 {"IntervalStyle", "postgres"},
-	{"TimeZone", "UTC"},		 {"bytea_output", "hex"},
-	{"extra_float_digits", "1"},
-};
-
-static int
-fix_settings(void)
-{
-	int nest_level = NewGUCNestLevel();
-
-	for (int i = 0; i < lengthof(fixed_settings); i++)
-		if (strcmp(GetConfigOption(fixed_settings[i][0], false, false),
-				   fixed_settings[i][1]) != 0)
-			(void) set_config_option(fixed_settings[i][0], fixed_settings[i][1],
-									 PGC_USERSET, PGC_S_SESSION,
-									 GUC_ACTION_SAVE, true, 0, false);
-	return nest_level;
-}
 
 static char *
 columns_as_json(const Columns *columns, HeapTuple row, Relation table)
@@ -141,7 +121,9 @@ pg_pulsar_publish_change(PG_FUNCTION_ARGS)
 	const ChangePlan *plan = change_plan_for(fcinfo);
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 	bool is_update = TRIGGER_FIRED_BY_UPDATE(trigger->tg_event);
-	int nest_level = plan->needs_fixed_settings ? fix_settings() : 0;
+	/* A key must read the same from every session, or its order is lost. */
+	int nest_level =
+		plan->needs_fixed_settings ? override_settings(output_settings) : 0;
 	Version row = version_of(plan, trigger->tg_trigtuple, trigger->tg_relation);
 	Version new_row =
 		is_update ? version_of(plan, trigger->tg_newtuple, trigger->tg_relation)

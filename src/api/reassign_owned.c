@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * reassign_owned.c
- *	  Passing subscriptions and consumers on, for REASSIGN OWNED.
+ *	  Passing subscriptions, consumers and publications on, for REASSIGN OWNED.
  *
  * They are rows of our tables, which PostgreSQL knows nothing of.  A consumer
  * then runs as the new role, as a SECURITY DEFINER function would.
@@ -16,7 +16,7 @@
 #include "api/reassign_owned.h"
 #include "ipc/relays.h"
 #include "store/consumer.h"
-#include "store/tables.h"
+#include "store/publications.h"
 #include "xact/flags.h"
 
 /* Returns true if it has changed the owner. */
@@ -64,6 +64,17 @@ reassign_subscription(SubscriptionDef *def, List *old_roles, Oid new_role)
 	xact_post_at_commit(NEWS_CATALOG);
 }
 
+static void
+reassign_publication(Oid relation, List *old_roles, Oid new_role)
+{
+	TablePublication *publication;
+
+	publication_lock(relation);
+	if ((publication = publication_read(relation)) != NULL &&
+		reassign(&publication->owner, old_roles, new_role))
+		publication_write(publication);
+}
+
 void
 reassign_owned(const ReassignOwnedStmt *statement)
 {
@@ -76,4 +87,9 @@ reassign_owned(const ReassignOwnedStmt *statement)
 	foreach(cell, subscription_list(NULL))
 		if (is_concerned(lfirst(cell), old_roles))
 			reassign_subscription(lfirst(cell), old_roles, new_role);
+	foreach(cell, publications_exist() ? publications_read_all() : NIL)
+		if (list_member_oid(old_roles,
+							((TablePublication *) lfirst(cell))->owner))
+			reassign_publication(((TablePublication *) lfirst(cell))->relation,
+								 old_roles, new_role);
 }

@@ -19,8 +19,9 @@
 #include "store/bookmark.h"
 #include "store/history.h"
 #include "store/pins.h"
-#include "store/schemas.h"
 #include "store/positions.h"
+#include "store/publications.h"
+#include "store/schemas.h"
 #include "xact/flags.h"
 #include "xact/state.h"
 
@@ -212,6 +213,7 @@ pg_pulsar_reset(PG_FUNCTION_ARGS)
 
 	uuid_generate_ordered(&new_id);
 	schemas_move(&server->id, &new_id);
+	publications_move(&server->id, &new_id);
 	server_unregister(&server->id);
 	server_register(name, &new_id, !server->is_from_0_1_0);
 	if (move_subscriptions(&server->id, &new_id) > 0)

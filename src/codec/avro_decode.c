@@ -67,6 +67,18 @@ decode_integer(Decoder *decoder, const AvroType *type)
 }
 
 static JsonbValue
+decode_float(Decoder *decoder, int size)
+{
+	uint64 bits = decoder_little_endian(decoder, size);
+
+	if (decoder->keeps_negative_zero && bits == UINT64CONST(1)
+													<< (8 * size - 1))
+		return string_value("-0");
+	return size == sizeof(float4) ? float_value_from_bits(bits)
+								  : double_value_from_bits(bits);
+}
+
+static JsonbValue
 decode_boolean(Decoder *decoder)
 {
 	const uint8 *byte = decoder_take(decoder, 1).data;
@@ -286,11 +298,9 @@ avro_decode(Decoder *decoder, const AvroType *type)
 		case AVRO_LONG:
 			return decode_integer(decoder, type);
 		case AVRO_FLOAT:
-			return float_value_from_bits(
-				decoder_little_endian(decoder, sizeof(float4)));
+			return decode_float(decoder, sizeof(float4));
 		case AVRO_DOUBLE:
-			return double_value_from_bits(
-				decoder_little_endian(decoder, sizeof(float8)));
+			return decode_float(decoder, sizeof(float8));
 		case AVRO_BYTES:
 		case AVRO_STRING:
 		case AVRO_FIXED:

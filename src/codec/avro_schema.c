@@ -45,7 +45,7 @@ static const struct
 };
 
 static const AvroType *compile_type(AvroSchema *schema, const JsonbValue *json,
-									const char *namespace);
+									const char *space);
 
 static AvroType *
 new_type(AvroSchema *schema, AvroKind kind)
@@ -114,7 +114,7 @@ checked_name(AvroSchema *schema, const JsonbValue *json, const char *owner)
 /* Returns the namespace of what the type contains. */
 static const char *
 define_name(AvroSchema *schema, AvroType *type, const JsonbValue *json,
-			const char *namespace)
+			const char *space)
 {
 	const JsonbValue *own_namespace = find_member(json, "namespace");
 	char *name = checked_name(schema, find_member(json, "name"),
@@ -122,9 +122,10 @@ define_name(AvroSchema *schema, AvroType *type, const JsonbValue *json,
 	const char *dot;
 
 	if (strchr(name, '.') != NULL)
-	namespace = "";
-	else if (is_string(own_namespace)) namespace = string_copy(own_namespace);
-	type->name = full_name(namespace, name + (name[0] == '.'));
+		space = "";
+	else if (is_string(own_namespace))
+		space = string_copy(own_namespace);
+	type->name = full_name(space, name + (name[0] == '.'));
 	if (!names_add(schema->names, NULL, bytes_from_string(type->name), type))
 		schema_is_malformed("type \"%s\" is defined twice", type->name);
 
@@ -133,15 +134,14 @@ define_name(AvroSchema *schema, AvroType *type, const JsonbValue *json,
 }
 
 static const AvroType *
-find_named(const AvroSchema *schema, const JsonbValue *json,
-		   const char *namespace)
+find_named(const AvroSchema *schema, const JsonbValue *json, const char *space)
 {
 	const char *name = full_name("", string_copy(json));
 	const AvroType *type = NULL;
 
 	if (strchr(name, '.') == NULL)
 		type = names_find(schema->names, NULL,
-						  bytes_from_string(full_name(namespace, name)));
+						  bytes_from_string(full_name(space, name)));
 	if (type == NULL)
 		type = names_find(schema->names, NULL,
 						  bytes_from_string(name + (name[0] == '.')));
@@ -152,7 +152,7 @@ find_named(const AvroSchema *schema, const JsonbValue *json,
 
 static void
 compile_field(AvroSchema *schema, AvroType *record, AvroField *field,
-			  const JsonbValue *json, const char *namespace)
+			  const JsonbValue *json, const char *space)
 {
 	const JsonbValue *column = find_member(json, AVRO_COLUMN_ATTRIBUTE);
 	char *name = checked_name(schema, find_member(json, "name"),
@@ -163,8 +163,7 @@ compile_field(AvroSchema *schema, AvroType *record, AvroField *field,
 		schema_is_malformed("record \"%s\" has two fields \"%s\"", record->name,
 							name);
 	field->type = compile_type(
-		schema, attribute(json, "type", psprintf("field \"%s\"", name)),
-		namespace);
+		schema, attribute(json, "type", psprintf("field \"%s\"", name)), space);
 	field->default_value = find_member(json, "default");
 	record->field_names_size += field->name.val.string.len;
 }
@@ -194,7 +193,7 @@ add_aliases(AvroSchema *schema, AvroType *record, const JsonbValue *fields)
 
 static void
 compile_record(AvroSchema *schema, AvroType *record, const JsonbValue *json,
-			   const char *namespace)
+			   const char *space)
 {
 	const JsonbValue *fields = array_attribute(json, "fields", record);
 	JsonbIterator *iterator = iterate(fields);
@@ -206,7 +205,7 @@ compile_record(AvroSchema *schema, AvroType *record, const JsonbValue *json,
 	pairs = palloc(sizeof(JsonbPair) * record->size);
 	for (int i = 0; next_element(&iterator, &field); i++)
 	{
-		compile_field(schema, record, &record->fields[i], &field, namespace);
+		compile_field(schema, record, &record->fields[i], &field, space);
 		pairs[i].key = record->fields[i].name;
 	}
 	add_aliases(schema, record, fields);
@@ -251,7 +250,7 @@ integer_attribute(const JsonbValue *json, const char *name, int max,
 }
 
 static const AvroType *
-compile_union(AvroSchema *schema, const JsonbValue *json, const char *namespace)
+compile_union(AvroSchema *schema, const JsonbValue *json, const char *space)
 {
 	AvroType *type = new_type(schema, AVRO_UNION);
 	JsonbIterator *iterator = iterate(json);
@@ -262,7 +261,7 @@ compile_union(AvroSchema *schema, const JsonbValue *json, const char *namespace)
 	type->null_branch = type->only_branch = -1;
 	for (int i = 0; next_element(&iterator, &element); i++)
 	{
-		const AvroType *branch = compile_type(schema, &element, namespace);
+		const AvroType *branch = compile_type(schema, &element, space);
 
 		if (branch->kind == AVRO_UNION)
 			schema_is_malformed("a union contains another");
@@ -327,23 +326,24 @@ find_logical_type(AvroType *type, const JsonbValue *json)
 
 static const AvroType *
 compile_object(AvroSchema *schema, AvroKind kind, const JsonbValue *json,
-			   const char *namespace)
+			   const char *space)
 {
 	AvroType *type = new_type(schema, kind);
+	const JsonbValue *logical_name = find_member(json, "logicalType");
 
 	if (kind == AVRO_RECORD || kind == AVRO_ENUM || kind == AVRO_FIXED)
-	namespace = define_name(schema, type, json, namespace);
+		space = define_name(schema, type, json, space);
 
 	if (kind == AVRO_RECORD)
-		compile_record(schema, type, json, namespace);
+		compile_record(schema, type, json, space);
 	else if (kind == AVRO_ENUM)
 		compile_enum(schema, type, json);
 	else if (kind == AVRO_ARRAY)
-		type->items = compile_type(schema, attribute(json, "items", "an array"),
-								   namespace);
+		type->items =
+			compile_type(schema, attribute(json, "items", "an array"), space);
 	else if (kind == AVRO_MAP)
 		type->items =
-			compile_type(schema, attribute(json, "values", "a map"), namespace);
+			compile_type(schema, attribute(json, "values", "a map"), space);
 	else if (kind == AVRO_FIXED)
 		type->size = integer_attribute(json, "size", PG_INT32_MAX, -1);
 	if (type->size < 0)
@@ -351,35 +351,35 @@ compile_object(AvroSchema *schema, AvroKind kind, const JsonbValue *json,
 
 	type->logical = find_logical_type(type, json);
 	if (type->logical == LOGICAL_NONE && schema->flaw == NULL &&
-		(type->time.size != 0 ||
-		 string_equals(find_member(json, "logicalType"), "decimal")))
+		is_string(logical_name) &&
+		(type->time.size != 0 || string_equals(logical_name, "decimal")))
 		schema->flaw = psprintf(
 			"logical type \"%s\" has the wrong type or attributes, and is ignored",
-			string_copy(find_member(json, "logicalType")));
+			string_copy(logical_name));
 	type->is_from_connect = find_member(json, "connect.name") != NULL;
 	schema->has_bytes_or_times |= type->logical == LOGICAL_TIME;
 	return type;
 }
 
 static const AvroType *
-compile_type(AvroSchema *schema, const JsonbValue *json, const char *namespace)
+compile_type(AvroSchema *schema, const JsonbValue *json, const char *space)
 {
 	const JsonbValue *name;
 
 	check_stack_depth();
 	if (is_array(json))
-		return compile_union(schema, json, namespace);
+		return compile_union(schema, json, space);
 	if (is_string(json))
 		return kind_by_name(json) <= AVRO_STRING
 				   ? new_type(schema, kind_by_name(json))
-				   : find_named(schema, json, namespace);
+				   : find_named(schema, json, space);
 	if (!is_object(json))
 		schema_is_malformed("%s is not a type", value_kind_name(json));
 
 	name = attribute(json, "type", "an object that stands for a type");
 	return kind_by_name(name) == AVRO_UNION
-			   ? compile_type(schema, name, namespace)
-			   : compile_object(schema, kind_by_name(name), json, namespace);
+			   ? compile_type(schema, name, space)
+			   : compile_object(schema, kind_by_name(name), json, space);
 }
 
 const AvroSchema *

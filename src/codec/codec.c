@@ -30,6 +30,14 @@ typedef enum KeyPlace
 	KEY_SEPARATED
 } KeyPlace;
 
+/* What a decoded value is for; see the flags of a Decoder. */
+typedef enum Purpose
+{
+	FOR_QUERY,
+	FOR_COLUMNS,
+	FOR_AVRO
+} Purpose;
+
 struct Codec
 {
 	const char *problem;
@@ -91,6 +99,12 @@ codec_for_no_schema(void)
 	return &none;
 }
 
+bool
+codec_is_key_value(const Codec *codec)
+{
+	return codec->key_place != KEY_HAS_NO_SCHEMA;
+}
+
 const char *
 codec_problem(const Codec *codec)
 {
@@ -117,16 +131,17 @@ check_usable(const char *problem)
 
 /* ---- Decoding ---- */
 
-/* "part" is all of "whole", or a half of that pair.  "target" may be NULL. */
+/* "part" is all of "whole", or a half of that pair. */
 static Jsonb *
-decode_part(const Format *format, Bytes whole, Bytes part, const Format *target)
+decode_part(const Format *format, Bytes whole, Bytes part, Purpose purpose)
 {
 	Decoder decoder;
 
 	if (part.data == NULL)
 		return NULL;
 	decoder = decoder_create(format_name(format), whole);
-	decoder.marks_branches = target != NULL && target->type == SCHEMA_AVRO;
+	decoder.marks_branches = purpose == FOR_AVRO;
+	decoder.keeps_negative_zero = purpose != FOR_QUERY;
 	decoder_seek(&decoder, part);
 	return format_decode(format, &decoder);
 }
@@ -141,9 +156,8 @@ split_pair(Bytes pair, Bytes *key, Bytes *value)
 	decoder_expect_end(&decoder);
 }
 
-/* "target" is the format in which it is to be encoded anew, or NULL. */
 static Jsonb *
-decode_value(const Codec *codec, const Message *message, const Format *target)
+decode_value(const Codec *codec, const Message *message, Purpose purpose)
 {
 	Bytes key;
 	Bytes value = message->payload;
@@ -153,13 +167,19 @@ decode_value(const Codec *codec, const Message *message, const Format *target)
 	check_usable(codec->problem);
 	if (codec->key_place == KEY_INLINE)
 		split_pair(message->payload, &key, &value);
-	return decode_part(&codec->value, message->payload, value, target);
+	return decode_part(&codec->value, message->payload, value, purpose);
 }
 
 Jsonb *
 codec_decode_value(const Codec *codec, const Message *message)
 {
-	return decode_value(codec, message, NULL);
+	return decode_value(codec, message, FOR_QUERY);
+}
+
+Jsonb *
+codec_decode_for_columns(const Codec *codec, const Message *message)
+{
+	return decode_value(codec, message, FOR_COLUMNS);
 }
 
 static Jsonb *
@@ -197,7 +217,7 @@ codec_decode_key(const Codec *codec, const Message *message)
 	if (codec->key_place == KEY_INLINE && message->payload.data != NULL)
 	{
 		split_pair(message->payload, &key, &value);
-		return decode_part(&codec->key, message->payload, key, NULL);
+		return decode_part(&codec->key, message->payload, key, FOR_QUERY);
 	}
 	if (key.data == NULL)
 		return NULL;
@@ -207,7 +227,7 @@ codec_decode_key(const Codec *codec, const Message *message)
 	if ((key = bytes_from_base64(key)).data == NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
 						errmsg("invalid KeyValue key: it is not Base64")));
-	return decode_part(&codec->key, key, key, NULL);
+	return decode_part(&codec->key, key, key, FOR_QUERY);
 }
 
 /* ---- Encoding ---- */
@@ -313,7 +333,8 @@ key_as_text(Jsonb *key)
 const char *
 codec_reencode(const Codec *from, const Codec *to, Message *message)
 {
-	Jsonb *value = decode_value(from, message, &to->value);
+	Jsonb *value = decode_value(
+		from, message, to->value.type == SCHEMA_AVRO ? FOR_AVRO : FOR_QUERY);
 	Encoder *encoder = encoder_create();
 	Jsonb *key = NULL;
 	Bytes encoded_key;

@@ -34,6 +34,13 @@ extern const char *codec_find_flaw(const Codec *codec);
 extern Jsonb *codec_decode_value(const Codec *codec, const Message *message);
 extern Jsonb *codec_decode_key(const Codec *codec, const Message *message);
 
+/* The value again, but with a negative zero as a string that keeps its sign. */
+extern Jsonb *codec_decode_for_columns(const Codec *codec,
+									   const Message *message);
+
+/* Whether the key is a half of the message, and so may have fields of it. */
+extern bool codec_is_key_value(const Codec *codec);
+
 /*
  * For a binary type.  Set the payload from the value, which may be NULL.  Under
  * a KeyValue schema the message's key is encoded too, unless it is binary.

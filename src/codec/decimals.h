@@ -19,6 +19,13 @@
 extern JsonbValue decimal_decode(Decoder *decoder, const uint8 *at,
 								 Bytes unscaled, int64 scale);
 
+/* Of a type modifier of numeric; it may be negative. */
+static inline int
+scale_of_typmod(int32 typmod)
+{
+	return (((typmod - VARHDRSZ) & 0x7FF) ^ 1024) - 1024;
+}
+
 /* The digits that the number has after its point, as it is written. */
 extern int decimal_scale_of(const JsonbValue *number);
 

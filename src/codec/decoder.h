@@ -17,7 +17,8 @@ typedef struct Decoder
 	const uint8 *next;
 	const uint8 *end;
 
-	bool marks_branches; /* see avro.h */
+	bool marks_branches;	  /* see avro.h */
+	bool keeps_negative_zero; /* of Avro, as the string "-0" */
 
 	/* What the result has taken so far. */
 	int depth;

@@ -99,7 +99,7 @@ rewrite_escape(Rewriter *rewriter)
 			return;
 		}
 		len = 2;
-		code = rewriter->next[1];
+		code = (unsigned char) rewriter->next[1];
 	}
 	else if (is_utf16_surrogate_first(code) &&
 			 peek_escape(rewriter, len, &second) &&

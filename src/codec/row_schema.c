@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 
 #include "codec/avro.h"
+#include "codec/decimals.h"
 #include "codec/names.h"
 #include "codec/row_schema.h"
 
@@ -57,9 +58,8 @@ static const struct
 
 static void append_record(SchemaText *schema, Oid type);
 
-/* Avro allows only letters, digits and "_", and no digit at the start. */
-static char *
-valid_name(const char *name)
+char *
+avro_valid_name(const char *name)
 {
 	char *valid =
 		psprintf("%s%s", isdigit((unsigned char) *name) ? "_" : "", name);
@@ -86,7 +86,7 @@ static void
 append_decimal(StringInfo text, int32 typmod)
 {
 	int precision = (typmod - VARHDRSZ) >> 16;
-	int scale = (((typmod - VARHDRSZ) & 0x7FF) ^ 1024) - 1024;
+	int scale = scale_of_typmod(typmod);
 
 	appendStringInfo(
 		text,
@@ -145,7 +145,7 @@ append_field(SchemaText *schema, TupleDesc row, Form_pg_attribute column,
 {
 	StringInfo text = &schema->text;
 	const char *given = NameStr(column->attname);
-	const char *name = valid_name(given);
+	const char *name = avro_valid_name(given);
 
 	/* A table's constraints do not hold for values of its row type. */
 	bool is_nullable = !column->attnotnull || !is_outermost;
@@ -183,10 +183,10 @@ append_record(SchemaText *schema, Oid type)
 	}
 
 	row = lookup_rowtype_tupdesc_copy(type, -1);
-	name = take_name(
-		schema, NULL,
-		full_name(valid_name(get_namespace_name(get_rel_namespace(relation))),
-				  valid_name(get_rel_name(relation))));
+	name = take_name(schema, NULL,
+					 full_name(avro_valid_name(get_namespace_name(
+								   get_rel_namespace(relation))),
+							   avro_valid_name(get_rel_name(relation))));
 	schema->row_types = lappend_oid(schema->row_types, type);
 	schema->full_names = lappend(schema->full_names, name);
 
@@ -208,6 +208,16 @@ append_record(SchemaText *schema, Oid type)
 		separator = ", ";
 	}
 	appendStringInfoString(&schema->text, "]}");
+}
+
+char *
+column_avro_schema(Oid type, int32 typmod)
+{
+	SchemaText schema = {.names = names_create()};
+
+	initStringInfo(&schema.text);
+	append_type(&schema, type, typmod, false);
+	return schema.text.data;
 }
 
 char *

@@ -11,4 +11,10 @@
 /* It takes what to_jsonb() makes of such a row.  The result is JSON. */
 extern char *row_avro_schema(Oid type);
 
+/* The same for a value of any type, which is not null. */
+extern char *column_avro_schema(Oid type, int32 typmod);
+
+/* Avro allows only letters, digits and "_", and no digit at the start. */
+extern char *avro_valid_name(const char *name);
+
 #endif /* CODEC_ROW_SCHEMA_H */

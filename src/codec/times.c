@@ -21,7 +21,6 @@
 #include "codec/attempt.h"
 #include "codec/times.h"
 
-#define UNIX_EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 #define UNIX_EPOCH_SECS ((int64) UNIX_EPOCH_DAYS * SECS_PER_DAY)
 #define NANOS_DIGITS 9
 #define DIGITS "0123456789"

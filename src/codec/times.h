@@ -12,6 +12,7 @@
 
 #include "codec/encoder.h"
 
+#define UNIX_EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 #define MILLIS_PER_SEC 1000
 #define NANOS_PER_SEC 1000000000
 

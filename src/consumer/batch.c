@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * batch.c
- *	  Applying a batch of messages with a handler.
+ *	  Applying a batch of messages with a handler, or a sink.
  *
  * A batch is one transaction, without a subtransaction for each message: those
  * would overflow the cache that every snapshot in the cluster relies on, and
@@ -33,6 +33,7 @@
 #include "utils/timeout.h"
 
 #include "consumer/batch.h"
+#include "consumer/sink.h"
 #include "consumer/transaction.h"
 #include "settings.h"
 #include "xact/flags.h"
@@ -72,12 +73,29 @@ call_handler(SPIPlanPtr plan, BatchMessage *message)
 }
 
 static void
+call_for_each(const ConsumerXact *xact, BatchMessage *first,
+			  const BatchMessage *end)
+{
+	Oid type = message_type_oid();
+	const char *call = psprintf(
+		"%s %s($1)",
+		get_func_prokind(xact->handler) == PROKIND_PROCEDURE ? "CALL"
+															 : "SELECT",
+		xact->consumer.handler);
+	SPIPlanPtr plan;
+
+	pgstat_report_activity(STATE_RUNNING, call);
+	if ((plan = SPI_prepare(call, 1, &type)) == NULL)
+		elog(ERROR, "could not prepare \"%s\"", call);
+	for (BatchMessage *message = first; message < end; message++)
+		if (!message->is_done)
+			call_handler(plan, message);
+}
+
+static void
 apply(BatchMessage *first, const BatchMessage *end)
 {
 	ConsumerXact xact;
-	Oid type;
-	const char *call;
-	SPIPlanPtr plan;
 	ArrayBuildState *ids = NULL;
 
 	consumer_xact_begin(&xact);
@@ -86,23 +104,15 @@ apply(BatchMessage *first, const BatchMessage *end)
 	xact_join();
 	txn_state_for_update()->n_receives = 1;
 
-	type = message_type_oid();
-	call = psprintf(
-		"%s %s($1)",
-		get_func_prokind(xact.handler) == PROKIND_PROCEDURE ? "CALL" : "SELECT",
-		xact.consumer.handler);
-	pgstat_report_activity(STATE_RUNNING, call);
-	if ((plan = SPI_prepare(call, 1, &type)) == NULL)
-		elog(ERROR, "could not prepare \"%s\"", call);
+	if (consumer_is_sink(&xact.consumer))
+		sink_apply(&xact, first, end, &running);
+	else
+		call_for_each(&xact, first, end);
 
 	for (BatchMessage *message = first; message < end; message++)
-	{
-		if (message->is_done)
-			continue;
-		call_handler(plan, message);
-		ids = accumArrayResult(ids, CStringGetTextDatum(message->id), false,
-							   TEXTOID, CurrentMemoryContext);
-	}
+		if (!message->is_done)
+			ids = accumArrayResult(ids, CStringGetTextDatum(message->id), false,
+								   TEXTOID, CurrentMemoryContext);
 	consumer_xact_execute("SELECT pulsar.txn_ack($2)", "", TEXTARRAYOID,
 						  makeArrayResult(ids, CurrentMemoryContext));
 
@@ -150,6 +160,8 @@ give_back(const BatchMessage *message, const ErrorData *error)
 	ConsumerXact xact;
 
 	consumer_xact_begin(&xact);
+	if (consumer_is_sink(&xact.consumer))
+		sink_stop_for_column(&xact, error);
 	if (message->attempt == 1)
 		ereport(
 			LOG,

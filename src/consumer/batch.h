@@ -1,21 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * batch.h
- *	  Applying a batch of messages with a handler.
+ *	  Applying a batch of messages with a handler, or a sink.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef CONSUMER_BATCH_H
 #define CONSUMER_BATCH_H
 
-typedef struct BatchMessage
-{
-	Datum row; /* a pulsar.message */
-	char *id;
-	char *key; /* the one that orders it, or NULL */
-	int32 attempt;
-	bool is_done; /* applied, given back, or skipped with its key */
-} BatchMessage;
+#include "consumer/batch_message.h"
 
 /* Outside any transaction, in a memory context that outlasts them. */
 extern void batch_apply(BatchMessage *messages, int n_messages);

@@ -15,7 +15,7 @@ typedef struct ConsumerXact
 {
 	SubscriptionDef subscription;
 	ConsumerDef consumer;
-	Oid handler;
+	Oid handler; /* or a sink's table */
 } ConsumerXact;
 
 extern ConsumerWorkerArgs my_worker_args;

@@ -115,6 +115,19 @@ relay_notify(uint32 news)
 }
 
 bool
+relay_lacks_snapshot_worker(void)
+{
+	RelaySlot *slot;
+	bool lacks;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = relay_slot_find(MyDatabaseId);
+	lacks = slot != NULL && slot->lacks_snapshot_worker;
+	LWLockRelease(pulsar_shared->lock);
+	return lacks;
+}
+
+bool
 relay_is_running(void)
 {
 	RelaySlot *slot;

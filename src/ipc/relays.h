@@ -29,6 +29,7 @@ typedef enum RelayNews
 extern void relay_notify(uint32 news);
 extern void relay_notify_if_running(uint32 news);
 extern bool relay_is_running(void);
+extern bool relay_lacks_snapshot_worker(void);
 
 /* Whether it has failed to start, or exited with an error, a moment ago. */
 extern bool relay_has_just_failed(Failure *failure);

@@ -27,9 +27,10 @@ typedef struct RelaySlot
 	Oid database; /* InvalidOid if the slot is free */
 	pid_t pid;	  /* 0 unless the relay is running */
 	Latch *latch;
-	bool has_found_work;	/* a relay has found work there */
-	int suspensions;		/* commands that need the database to themselves */
-	int n_consumers;		/* their workers; only the relay writes this */
+	bool has_found_work; /* a relay has found work there */
+	int suspensions;	 /* commands that need the database to themselves */
+	int n_consumers;	 /* their workers; only the relay writes this */
+	bool lacks_snapshot_worker;
 	TimestampTz not_before; /* earliest time of the next start */
 	pg_atomic_uint32 news;	/* RelayNews bits */
 

@@ -36,6 +36,7 @@
 #include "relay/requests.h"
 #include "relay/send/pin_removal.h"
 #include "relay/servers.h"
+#include "relay/snapshot_workers.h"
 #include "store/outcome.h"
 #include "store/tables.h"
 
@@ -247,7 +248,10 @@ pass_on_news(uint32 news)
 	ListCell *cell;
 
 	if (news & NEWS_CATALOG)
+	{
 		relay_servers_invalidate();
+		snapshot_workers_invalidate();
+	}
 	if (news & (NEWS_WAITER | NEWS_RETRY_OR_DISCARD))
 		waiters_need_answers = true;
 	foreach(cell, relay_servers)
@@ -281,6 +285,8 @@ do_work(bool shutting_down)
 		relay_server_advance(lfirst(cell), shutting_down);
 	if (!shutting_down)
 		requests_serve();
+	if (!shutting_down)
+		snapshot_workers_advance();
 	pruning_advance();
 
 	if (waiters_need_answers)

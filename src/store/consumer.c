@@ -21,7 +21,7 @@
 #include "compat.h"
 #include "store/consumer.h"
 #include "store/server.h"
-#include "store/tables.h"
+#include "store/sinks.h"
 
 enum
 {
@@ -96,6 +96,7 @@ consumer_def_write(const ConsumerDef *def, const char *search_path)
 void
 consumer_def_delete(const pg_uuid_t *subscription)
 {
+	sink_delete(subscription);
 	table_delete_by_uuid(TABLE_CONSUMERS, subscription);
 }
 
@@ -104,10 +105,19 @@ consumer_def_move(const pg_uuid_t *from, const pg_uuid_t *to)
 {
 	ConsumerDef def;
 	char *search_path;
+	Sink *sink;
 
 	if (!consumer_def_read(from, &def, &search_path))
 		return;
+	if (consumer_is_sink(&def))
+		sink_lock(from, ExclusiveLock);
+	sink = consumer_is_sink(&def) ? sink_read(from) : NULL;
 	consumer_def_delete(from);
+	if (sink != NULL)
+	{
+		sink->subscription = *to;
+		sink_write(sink);
+	}
 	def.subscription = *to;
 	consumer_def_write(&def, search_path);
 }
@@ -220,5 +230,7 @@ consumer_def_check(const ConsumerDef *def, const SubscriptionDef *subscription,
 			"It needs USAGE on the server, and the rights of the subscription's owner.");
 		return InvalidOid;
 	}
-	return check_handler(def, role, failure);
+	return consumer_is_sink(def)
+			   ? sink_check(&def->subscription, def->owner, failure)
+			   : check_handler(def, role, failure);
 }

@@ -22,6 +22,12 @@ typedef struct ConsumerDef
 	bool paused;
 } ConsumerDef;
 
+static inline bool
+consumer_is_sink(const ConsumerDef *def)
+{
+	return def->handler[0] == '\0';
+}
+
 /* "search_path" may be NULL. */
 extern bool consumer_def_read(const pg_uuid_t *subscription, ConsumerDef *def,
 							  char **search_path);
@@ -33,7 +39,8 @@ extern void consumer_def_move(const pg_uuid_t *from, const pg_uuid_t *to);
 
 extern Oid message_type_oid(void);
 
-/* Its handler; or InvalidOid if it cannot run, and "failure" says why. */
+/* Its handler or its table; or InvalidOid, and "failure" says why it cannot
+ * run. */
 extern Oid consumer_def_check(const ConsumerDef *def,
 							  const SubscriptionDef *subscription,
 							  Failure *failure);

@@ -32,7 +32,8 @@ enum
 {
 	REPLACED_FINGERPRINT = SCHEMAS_TOPIC + 1,
 	REPLACED_TYPE,
-	REPLACED_DEFINITION
+	REPLACED_DEFINITION,
+	REPLACED_OF_PUBLICATION
 };
 
 static uint64 change_count = 1;
@@ -50,8 +51,9 @@ schema_definition(TopicSchema schema)
 uint64
 schema_fingerprint(TopicSchema schema)
 {
-	char *text = psprintf("%s %s", schema_type_name(schema.type),
-						  utf8_from_cstring(schema.definition));
+	char *text = psprintf(
+		"%s%s %s", schema.is_of_publication ? "published " : "",
+		schema_type_name(schema.type), utf8_from_cstring(schema.definition));
 	uint8 digest[SHA256_DIGEST_LENGTH];
 	ByteReader reader = {{digest, sizeof(digest)}};
 
@@ -90,7 +92,9 @@ take_schema(TableScan *scan, int type_column, TopicSchema *schema)
 	if (found)
 		*schema = (TopicSchema){
 			schema_type_by_name(bytes_of_varlena(scan->values[type_column])),
-			TextDatumGetCString(scan->values[type_column + 1])};
+			TextDatumGetCString(scan->values[type_column + 1]),
+			scan->table == TABLE_REPLACED_SCHEMAS &&
+				DatumGetBool(scan->values[REPLACED_OF_PUBLICATION])};
 	scan_end(scan);
 	return found;
 }
@@ -127,18 +131,21 @@ schema_read_replaced(const pg_uuid_t *server, const char *topic,
 	return take_schema(&scan, REPLACED_TYPE, schema);
 }
 
-static void
-keep_replaced(const pg_uuid_t *server, const char *topic, TopicSchema schema)
+void
+schema_keep(const pg_uuid_t *server, const char *topic, TopicSchema schema)
 {
-	Datum values[] = {UUIDPGetDatum(server), schema_topic_datum(topic),
+	Datum values[] = {UUIDPGetDatum(server),
+					  schema_topic_datum(topic),
 					  UInt64GetDatum(schema_fingerprint(schema)),
 					  CStringGetTextDatum(schema_type_name(schema.type)),
-					  CStringGetTextDatum(schema.definition)};
+					  CStringGetTextDatum(schema.definition),
+					  BoolGetDatum(schema.is_of_publication)};
 	TableScan scan;
 
 	scan_replaced(&scan, RowExclusiveLock, server, topic,
 				  DatumGetUInt64(values[REPLACED_FINGERPRINT]));
-	scan_upsert(&scan, values, NULL);
+	if (scan_count_rest(&scan) == 0)
+		table_add_row(TABLE_REPLACED_SCHEMAS, values, NULL);
 }
 
 static void
@@ -155,7 +162,7 @@ schema_write(const pg_uuid_t *server, const char *topic, TopicSchema schema)
 	TableScan scan;
 
 	if (schema_type_is_binary(old.type) && tables_are_updated())
-		keep_replaced(server, topic, old);
+		schema_keep(server, topic, old);
 
 	schema_scan_topic(&scan, TABLE_SCHEMAS, RowExclusiveLock, server, topic);
 	if (schema.type == SCHEMA_NONE)
@@ -212,6 +219,7 @@ schemas_move(const pg_uuid_t *from, const pg_uuid_t *to)
 	table_change_uuid(TABLE_SCHEMAS, from, to);
 	if (tables_are_updated())
 	{
+		table_change_uuid(TABLE_REPLACED_SCHEMAS, from, to);
 		table_change_uuid(TABLE_VALIDATED_TOPICS, from, to);
 		table_change_uuid(TABLE_REGISTRY, from, to);
 	}

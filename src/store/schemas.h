@@ -17,6 +17,7 @@ typedef struct TopicSchema
 {
 	SchemaType type;
 	const char *definition; /* in the database's encoding; never NULL */
+	bool is_of_publication; /* and so never the topic's own */
 } TopicSchema;
 
 /*
@@ -37,7 +38,11 @@ extern TopicSchema schema_read(const pg_uuid_t *server, const char *topic);
 extern void schema_write(const pg_uuid_t *server, const char *topic,
 						 TopicSchema schema);
 
-/* A binary one that the topic has had.  Returns false if there is none. */
+/* Store one for good, for journal rows to name. */
+extern void schema_keep(const pg_uuid_t *server, const char *topic,
+						TopicSchema schema);
+
+/* One of those, or a binary one that the topic has had.  False if none. */
 extern bool schema_read_replaced(const pg_uuid_t *server, const char *topic,
 								 uint64 fingerprint, TopicSchema *schema);
 

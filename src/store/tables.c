@@ -60,9 +60,13 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_PINS] = {"pin_catalog", 3},
 	[TABLE_PARKED] = {"parked_store", 12, "parked_store_key_idx"},
 	[TABLE_POSITIONS] = {"subscription_positions", 5},
-	[TABLE_REPLACED_SCHEMAS] = {"replaced_schemas", 5},
+	[TABLE_REPLACED_SCHEMAS] = {"replaced_schemas", 6},
 	[TABLE_VALIDATED_TOPICS] = {"validated_topics", 2},
 	[TABLE_REGISTRY] = {"registry_schemas", 9},
+	[TABLE_PUBLICATIONS] = {"publication_catalog", 16},
+	[TABLE_GAPS] = {"publication_gaps", 3},
+	[TABLE_RANGES] = {"snapshot_ranges", 8},
+	[TABLE_SINKS] = {"sink_catalog", 10},
 };
 
 /* The OIDs are good while these two are equal. */

@@ -10,6 +10,19 @@
 
 #include "relay/loop/request.h"
 
+/* The columns of pulsar.message. */
+enum
+{
+	MESSAGE_TOPIC = 1,
+	MESSAGE_KEY,
+	MESSAGE_PAYLOAD,
+	MESSAGE_PROPERTIES,
+	MESSAGE_PUBLISH_TIME,
+	MESSAGE_SCHEMA_VERSION = 8,
+	MESSAGE_SUBSCRIPTION = 11,
+	N_MESSAGE_COLUMNS
+};
+
 typedef struct Received
 {
 	MessageId id;

@@ -28,6 +28,7 @@ typedef struct TxnState
 	int64 await_timeout_us;
 	int first_outbox; /* txn_abort retired those before it */
 	uint32 n_receives;
+	bool has_published_changes; /* which only a rollback may drop */
 } TxnState;
 
 extern const TxnState *txn_state(void);

@@ -320,6 +320,14 @@ txn_drop_operations(void)
 						errmsg("a consumer's handler cannot call txn_abort()"),
 						errhint("Raise an exception instead.")));
 
+	if (txn_state()->has_published_changes)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+			 errmsg(
+				 "cannot abort the messages of a transaction that has changed a published table"),
+			 errhint("Roll the transaction back instead.")));
+
 	state = state_for_ending(TXN_SEALED);
 	foreach_outbox_number(i)
 	{

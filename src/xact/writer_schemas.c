@@ -25,6 +25,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 
+#include "codec/attempt.h"
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
@@ -49,6 +50,20 @@ typedef struct CachedVersion
 	TimestampTz checked_at; /* when it was last asked, and answered */
 	TimestampTz tried_at;	/* when it was last asked in vain */
 } CachedVersion;
+
+typedef struct WriterSchema
+{
+	const Codec *codec;
+	const Codec *earlier; /* which it may be instead; or NULL */
+} WriterSchema;
+
+typedef struct Decoding
+{
+	PartDecoder decode;
+	const Codec *codec;
+	const Message *message;
+	Jsonb *result;
+} Decoding;
 
 static SchemaCache cache = {sizeof(CachedVersion)};
 static TimestampTz last_receipt;
@@ -273,8 +288,9 @@ nth_generation(const CachedVersion *version, int n)
 				->generation;
 }
 
-WriterSchema
-writer_schema_find(const SchemaSource *source, TimestampTz published_at)
+/* The codecs last until the next call. */
+static WriterSchema
+find_schema(const SchemaSource *source, TimestampTz published_at)
 {
 	CachedVersion *version = find_version(&source->key);
 	TimestampTz existed_by = messages_existed_by();
@@ -299,4 +315,47 @@ writer_schema_find(const SchemaSource *source, TimestampTz published_at)
 									   nth_generation(version, n)->first_seen
 							  ? codec_of(version, n - 1)
 							  : NULL};
+}
+
+void
+schema_source_set(SchemaSource *source, const Server *server, const char *topic)
+{
+	source->server = server->name;
+	source->address = address_hash(&server->options.url);
+	version_key_set(&source->key, &server->id, topic, 0);
+}
+
+static void
+name_schema(void *arg)
+{
+	const VersionKey *key = arg;
+
+	errcontext("message of topic \"%s\" with schema version %lld",
+			   cstring_from_utf8_string(key->topic), (long long) key->version);
+}
+
+static void
+run_decoding(void *arg)
+{
+	Decoding *decoding = arg;
+
+	decoding->result = decoding->decode(decoding->codec, decoding->message);
+}
+
+Jsonb *
+writer_schema_decode(const SchemaSource *source, TimestampTz published_at,
+					 const Message *message, PartDecoder decode)
+{
+	WriterSchema schema = find_schema(source, published_at);
+	ErrorContextCallback context = {error_context_stack, name_schema,
+									unconstify(VersionKey *, &source->key)};
+	Decoding decoding = {decode, schema.codec, message};
+
+	error_context_stack = &context;
+	if (schema.earlier == NULL)
+		run_decoding(&decoding);
+	else if (attempt(run_decoding, &decoding) != NULL)
+		decoding.result = decode(schema.earlier, message);
+	error_context_stack = context.previous;
+	return decoding.result;
 }

@@ -12,11 +12,7 @@
 #include "store/registry.h"
 #include "store/server.h"
 
-typedef struct WriterSchema
-{
-	const Codec *codec;
-	const Codec *earlier; /* which it may be instead; or NULL */
-} WriterSchema;
+typedef Jsonb *(*PartDecoder)(const Codec *codec, const Message *message);
 
 /* A version of a topic's schema, and what is needed of its server. */
 typedef struct SchemaSource
@@ -26,10 +22,14 @@ typedef struct SchemaSource
 	uint64 address; /* see address_hash() */
 } SchemaSource;
 
-/* "published_at" is DT_NOEND for the newest.  The codecs last until the next
- * call. */
-extern WriterSchema writer_schema_find(const SchemaSource *source,
-									   TimestampTz published_at);
+/* Set all but the version. */
+extern void schema_source_set(SchemaSource *source, const Server *server,
+							  const char *topic);
+
+/* "published_at" is DT_NOEND for the newest schema. */
+extern Jsonb *writer_schema_decode(const SchemaSource *source,
+								   TimestampTz published_at,
+								   const Message *message, PartDecoder decode);
 
 /* To be called when this session has been given messages. */
 extern void writer_schemas_note_receipt(void);

@@ -13,39 +13,19 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "utils/memutils.h"
 
 #include "convert.h"
-#include "ipc/held_slots.h"
-#include "ipc/relays.h"
-#include "relay/loop/launcher.h"
 #include "relay/loop/loop.h"
+#include "relay/loop/workers.h"
 #include "relay/receive/consumer_workers.h"
 #include "store/tables.h"
 
 #define RECHECK_MS 1000
 #define LONGEST_RESTART_DELAY_MS 60000
 
-/* The handles of all subscriptions' workers. */
-static List *all_workers;
-
-static void
-terminate_all(int code, Datum unused)
-{
-	ListCell *cell;
-
-	foreach(cell, all_workers)
-		TerminateBackgroundWorker(lfirst(cell));
-}
-
-static void
-forget_worker(BackgroundWorkerHandle *worker)
-{
-	all_workers = list_delete_ptr(all_workers, worker);
-	my_relay_slot->n_consumers = list_length(all_workers);
-	pfree(worker);
-}
+/* A sink's batches are large, and it exits whenever it has to stop. */
+#define MOST_HANDLED_SINGLY_BY_SINK 20
 
 void
 consumer_workers_stop(ConsumerWorkers *workers)
@@ -53,10 +33,7 @@ consumer_workers_stop(ConsumerWorkers *workers)
 	ListCell *cell;
 
 	foreach(cell, workers->handles)
-	{
-		TerminateBackgroundWorker(lfirst(cell));
-		forget_worker(lfirst(cell));
-	}
+		worker_stop(lfirst(cell));
 	list_free(workers->handles);
 	workers->handles = NIL;
 }
@@ -64,35 +41,23 @@ consumer_workers_stop(ConsumerWorkers *workers)
 static bool
 start_worker(ConsumerWorkers *workers, const SubscriptionDef *subscription)
 {
-	static bool will_terminate_all;
-	BackgroundWorker worker = launcher_describe_worker(
-		"pg_pulsar consumer", "pg_pulsar_consumer_main");
-	ConsumerWorkerArgs args = {
-		MyDatabaseId, workers->def.owner, subscription->id,
-		workers->has_lost_a_worker ? workers->def.batch_size : 0};
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	BackgroundWorkerHandle *handle;
-	bool started;
+	int32 n_suspects = consumer_is_sink(&workers->def)
+						   ? MOST_HANDLED_SINGLY_BY_SINK
+						   : workers->def.batch_size;
+	ConsumerWorkerArgs args = {MyDatabaseId, workers->def.owner,
+							   subscription->id,
+							   workers->has_lost_a_worker ? n_suspects : 0};
+	BackgroundWorkerHandle *handle = worker_start(
+		"pg_pulsar consumer", "pg_pulsar_consumer_main", &args, sizeof(args));
+	MemoryContext caller;
 
-	if (!will_terminate_all)
-		before_shmem_exit(terminate_all, 0);
-	will_terminate_all = true;
-
-	memcpy(worker.bgw_extra, &args, sizeof(args));
-	worker.bgw_notify_pid = MyProcPid;
-	started = relays_can_spare_worker() &&
-			  RegisterDynamicBackgroundWorker(&worker, &handle);
-	if (started)
-	{
-		all_workers = lappend(all_workers, handle);
-		workers->handles = lappend(workers->handles, handle);
-		workers->last_start = loop_time;
-		my_relay_slot->n_consumers = list_length(all_workers);
-	}
-	else
-		(void) held_slots_make_room(); /* for the next attempt */
+	if (handle == NULL)
+		return false;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	workers->handles = lappend(workers->handles, handle);
 	MemoryContextSwitchTo(caller);
-	return started;
+	workers->last_start = loop_time;
+	return true;
 }
 
 static void
@@ -143,14 +108,8 @@ notice_exits(ConsumerWorkers *workers)
 	ListCell *cell;
 
 	foreach(cell, workers->handles)
-	{
-		pid_t pid;
-
-		if (GetBackgroundWorkerPid(lfirst(cell), &pid) != BGWH_STOPPED)
-			continue;
-		forget_worker(lfirst(cell));
-		workers->handles = foreach_delete_current(workers->handles, cell);
-	}
+		if (worker_has_exited(lfirst(cell)))
+			workers->handles = foreach_delete_current(workers->handles, cell);
 	if (list_length(workers->handles) == n_before)
 		return;
 

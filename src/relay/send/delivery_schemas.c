@@ -9,6 +9,7 @@
  * 2. Each producer is offered the schemas in the order of their first use.  So
  *    the broker numbers them, and checks their compatibility, in that order.
  * 3. If it refuses the present schema, the first row that needs it is blocked.
+ *    So it is for a published table's.
  *    If it refuses one that has been replaced, those messages are encoded anew
  *    with the present one, as they are sent.  So is JSON that was sent before
  *its topic had a binary schema.  A message that does not fit blocks its row.
@@ -146,8 +147,9 @@ delivery_schemas_add(DeliverySchemas *schemas, const JournalRow *row,
 								  &replaced))
 			return false;
 		describe(used = palloc(sizeof(UsedSchema)), replaced);
-		used->offer.may_be_refused = true;
+		used->offer.may_be_refused = !replaced.is_of_publication;
 		used->offer.is_flawed =
+			used->offer.may_be_refused &&
 			codec_find_flaw(codec_of(schemas, used)) != NULL;
 	}
 	if (used->offer.packed.data == NULL ||
@@ -187,12 +189,16 @@ const JournalRow *
 delivery_schemas_culprit(const DeliverySchemas *schemas,
 						 const CachedProducer *cached)
 {
-	/* Without earlier schemas, the producer's first row needs the present. */
-	if (list_length(schemas->used) == 1 ||
-		schemas->present.first_user == NULL ||
-		cached->offer.fingerprint != schemas->present.offer.fingerprint)
-		return cached->first_user;
-	return schemas->present.first_user;
+	/* With one schema, the producer's own first row needs that. */
+	for (int i = 0;
+		 list_length(schemas->used) > 1 && i < list_length(schemas->used); i++)
+	{
+		const UsedSchema *used = list_nth(schemas->used, i);
+
+		if (used->offer.fingerprint == cached->offer.fingerprint)
+			return used->first_user;
+	}
+	return cached->first_user;
 }
 
 bool

@@ -1,0 +1,33 @@
+/*-------------------------------------------------------------------------
+ *
+ * debezium.h
+ *	  The units in which Debezium's PostgreSQL connector counts, by default.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CODEC_DEBEZIUM_H
+#define CODEC_DEBEZIUM_H
+
+#include "codec/times.h"
+
+#define DEBEZIUM_INFINITY INT64CONST(9223372036825200000)
+#define DEBEZIUM_MINUS_INFINITY INT64CONST(-9223372036832400000)
+
+/* Those two in days, cut to 32 bits. */
+#define DEBEZIUM_INFINITE_DATE (-622191233)
+#define DEBEZIUM_MINUS_INFINITE_DATE 622191233
+
+#define DEBEZIUM_USECS_PER_MONTH                                               \
+	(DAYS_PER_YEAR / MONTHS_PER_YEAR * USECS_PER_DAY)
+#define DEBEZIUM_MONEY_SCALE 2
+
+#define UNIX_EPOCH_USECS (UNIX_EPOCH_DAYS * USECS_PER_DAY)
+
+/* Of a time or a timestamp without a zone. */
+static inline int
+debezium_usecs_per_unit(int32 typmod)
+{
+	return typmod >= 0 && typmod <= 3 ? 1000 : 1;
+}
+
+#endif /* CODEC_DEBEZIUM_H */
