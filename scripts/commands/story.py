@@ -1,7 +1,7 @@
 """The demo's order flow. The SQL that it shows is the SQL that it runs."""
 
 import textwrap
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psycopg
 import pulsar
@@ -45,6 +45,7 @@ class Story:
         self._orders = f"orders{suffix}"
         self._invoices = f"invoices{suffix}"
         self._names = f"names{suffix}"
+        self._products = f"products{suffix}"
         self._is_direct = False
 
     def close(self) -> None:
@@ -78,6 +79,7 @@ class Story:
             self._roll_back()
             self._consume_transform_produce()
             self._correlate()
+            self._mirror()
             self._kill_postgres()
             self._kill_broker()
         except (_WrongOutcomeError, TimeoutError, psycopg.Error, pulsar.PulsarException) as error:
@@ -270,8 +272,45 @@ class Story:
         self._run("INSERT INTO rollback_stream DEFAULT VALUES;")
         self._expect_names(["A", "B"])
 
+    def _expect_mirror(self) -> None:
+        query = (
+            "SELECT count(*) || ' rows, md5 ' || md5(string_agg(t::text, '' ORDER BY id)) FROM {} t"
+        )
+        expected = self._session.column(query.format("products"))
+        show_finding("table products holds", expected, right=True)
+        with suppress(TimeoutError):
+            wait_until(
+                lambda: self._session.column(query.format("mirror")) == expected, "the mirror"
+            )
+        self._expect("table mirror holds", self._session.column(query.format("mirror")), expected)
+
+    def _mirror(self) -> None:
+        heading("6. A whole table, in two statements")
+        say(
+            "One statement publishes a table: the rows that are there, and then every change."
+            " Another keeps a mirror of it, which could be in any database."
+        )
+        self._run(f"""
+            CREATE TABLE products (id int PRIMARY KEY, name text);
+            INSERT INTO products SELECT n, 'product ' || n FROM generate_series(1, 10000) n;
+            CREATE TABLE mirror (LIKE products INCLUDING ALL);
+            SELECT pulsar.create_subscription('mirror', '{self._products}');
+
+            SELECT pulsar.publish_table('products', '{self._products}');
+            SELECT pulsar.create_sink('mirror', 'mirror', on_new_column => 'add');
+        """)
+        self._expect_mirror()
+        print()
+        say("It follows TRUNCATE and DDL too. We check that after the next step.")
+        self._run("""
+            TRUNCATE products;
+            INSERT INTO products SELECT n, 'new ' || n FROM generate_series(1, 20000) n;
+            ALTER TABLE products ADD price numeric DEFAULT 9.99;
+            DELETE FROM products WHERE id % 2 = 0;
+        """)
+
     def _kill_postgres(self) -> None:
-        heading("6. kill -9 PostgreSQL")
+        heading("7. kill -9 PostgreSQL")
         say(
             "Cleo orders, and billing commits her invoice. PostgreSQL dies at once, so it may not"
             " know how much of that has reached the broker. Afterwards it finds out."
@@ -284,13 +323,14 @@ class Story:
         self._session.close()
         self._session = self._database.connect()
         self._expect_invoices(2)
+        self._expect_mirror()
 
     def _kill_broker(self) -> None:
         if self._own_broker is None:
             print()
             say("The broker is yours, so it is spared. Without --service-url, the demo kills one.")
             return
-        heading("7. kill -9 the broker")
+        heading("8. kill -9 the broker")
         say("The shop stays open: Dan's order commits without a broker, and waits for one.")
         self._own_broker.kill()
         show_action("kill -9 of the broker")

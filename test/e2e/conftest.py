@@ -27,6 +27,7 @@ import pytest
 
 import tuning
 from linked import show_frames
+from mirroring import Mirror
 from rig.broker import Broker, ExistingBroker
 from rig.cluster import Cluster, forget_libpq_variables
 from rig.database import Database
@@ -296,3 +297,15 @@ def new_source(db, new_topic):
 @pytest.fixture
 def source(new_source):
     return new_source()
+
+
+@pytest.fixture
+def new_mirror(db, broker, new_database, new_topic):
+    """Makes a second database, which subscribes to a topic for a table of `db`."""
+
+    def create(partitions=0, namespace=None):
+        copy = new_database()
+        copy.add_server(broker.service_url)
+        return Mirror(db, copy, new_topic(partitions, namespace))
+
+    return create

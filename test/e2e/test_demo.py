@@ -25,6 +25,7 @@ def test_the_demo_kills_each_side_and_ends_at_a_prompt():
     output = run_demo()
     assert re.findall(r"kill -9 of the (\w+)", output) == ["postmaster", "broker"]
     assert "invoices: 3" in output
+    assert len(re.findall(r"table mirror holds\W+10000 rows", output)) == 2
 
 
 def test_the_demo_spares_a_broker_that_is_not_its_own(broker, judge):

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -50,12 +49,11 @@ def test_typed(db, sql, named):
     assert [schema["type"] for schema in topic.admin.schemas(topic.name)] == ["AVRO", "AVRO"]
 
 
-def test_outbox_and_sink(db, sql, named):
-    run(db, "outbox.sql", "sink.sql")
+def test_outbox(db, sql, named):
+    run(db, "outbox.sql")
     sql.execute("INSERT INTO orders VALUES (1, 'ada', 40, 'secret'), (2, 'bob', 5, 'secret')")
     sql.execute("DELETE FROM orders WHERE id = 2")
     sql.execute("UPDATE orders SET total = 42")
-    wait_until(lambda: sql.rows("TABLE order_copies") == [(1, "ada", 42)], "the copy")
 
     *_, update = messages = named("orders").delivered(db)
     assert [(m.key, json.loads(m.text)["op"]) for m in messages] == list(
@@ -99,33 +97,11 @@ def test_batches(db, sql, named):
     assert sql.rows("TABLE click_counts ORDER BY 1") == [(f"page {n}", 400) for n in range(3)]
 
 
-def test_backfill(db, sql, named):
-    run(db, "outbox.sql", "backfill.sql")
-    sql.execute("ALTER TABLE orders DISABLE TRIGGER publish")
-    sql.execute("INSERT INTO orders SELECT n, 'ada', n FROM generate_series(1, 25) n")
-    for _ in range(2):
-        sql.execute("CALL backfill_orders(10)")
-    assert sql.rows("TABLE pulsar.backlog") == []
-    messages = named("orders").delivered(db)
-    assert [json.loads(m.text)["after"]["id"] for m in messages] == list(range(1, 26))
-    assert len({m.properties["pg_txn_id"] for m in messages}) == 3
-
-
-def test_backfill_beside_a_writer_that_goes_backwards(db, sql, named):
-    run(db, "outbox.sql", "backfill.sql")
-    sql.execute("ALTER TABLE orders DISABLE TRIGGER publish")
-    sql.execute("INSERT INTO orders SELECT n, 'ada', 0 FROM generate_series(1, 5) n")
-    waiting = (
-        "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-    )
-    with ThreadPoolExecutor(1) as background, sql.transaction():
-        sql.execute("DELETE FROM orders WHERE id = 3; UPDATE orders SET total = 1 WHERE id = 4")
-        backfill = background.submit(db.connect().execute, "CALL backfill_orders()")
-        wait_until(lambda: sql.rows(waiting), "the backfill to wait for the writer")
-        sql.execute("UPDATE orders SET total = 1 WHERE id = 1")
-    backfill.result()
-    rows = [json.loads(m.text)["after"] for m in named("orders").delivered(db)]
-    assert [(row["id"], row["total"]) for row in rows] == [(1, 0), (2, 0), (4, 1), (5, 0)]
+def test_mirror(db, sql):
+    run(db, "mirror.sql")
+    sql.execute("UPDATE customers SET name = 'eve' WHERE id = 2")
+    copies = "TABLE customer_copies ORDER BY id"
+    wait_until(lambda: sql.rows(copies) == [(1, "ada"), (2, "eve")], "the copy")
 
 
 def test_trigger_test(offline):

@@ -9,7 +9,7 @@
  * 2. Each producer is offered the schemas in the order of their first use.  So
  *    the broker numbers them, and checks their compatibility, in that order.
  * 3. If it refuses the present schema, the first row that needs it is blocked.
- *    So it is for a published table's.
+ *    The same goes for any schema of a published table.
  *    If it refuses one that has been replaced, those messages are encoded anew
  *    with the present one, as they are sent.  So is JSON that was sent before
  *its topic had a binary schema.  A message that does not fit blocks its row.
@@ -250,9 +250,12 @@ delivery_schemas_apply(DeliverySchemas *schemas, CachedProducer *cached,
 					   uint64 written_as, Message *message, Failure *failure)
 {
 	UsedSchema *used = find_used(schemas, written_as);
-	const Verdict *verdict =
-		used ? producer_cache_offer(cached, &used->offer) : NULL;
+	const Verdict *verdict;
 	const Codec *from = NULL;
+
+	if (used == NULL)
+		elog(ERROR, "a message has a schema that its delivery does not know");
+	verdict = producer_cache_offer(cached, &used->offer);
 
 	if (verdict != NULL && verdict->is_refusal)
 	{

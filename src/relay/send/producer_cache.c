@@ -137,10 +137,11 @@ verdicts_end(const CachedProducer *cached)
 		   cached->verdicts.len / sizeof(Verdict);
 }
 
-#define foreach_verdict(verdict, cached)                                       \
-	for (Verdict *verdict =                                                    \
-			 (Verdict *) buffer_bytes(&(cached)->verdicts).data;               \
-		 verdict < verdicts_end(cached); verdict++)
+static Verdict *
+verdicts_begin(const CachedProducer *cached)
+{
+	return (Verdict *) buffer_bytes(&cached->verdicts).data;
+}
 
 /* A topic that loses its schemas gives their versions to others. */
 static void
@@ -148,7 +149,8 @@ forget_verdicts(CachedProducer *cached, uint64 unless_of_delivery)
 {
 	size_t n_kept = 0;
 
-	foreach_verdict(verdict, cached)
+	for (Verdict *verdict = verdicts_begin(cached);
+		 verdict < verdicts_end(cached); verdict++)
 	{
 		if (unless_of_delivery != 0 && verdict->delivery == unless_of_delivery)
 			((Verdict *) cached->verdicts.data)[n_kept++] = *verdict;
@@ -498,7 +500,8 @@ producer_cache_partition(ProducerCache *cache, CachedTopic *cached_topic,
 const Verdict *
 producer_cache_offer(CachedProducer *cached, const Offer *offer)
 {
-	foreach_verdict(verdict, cached)
+	for (Verdict *verdict = verdicts_begin(cached);
+		 verdict < verdicts_end(cached); verdict++)
 	{
 		if (verdict->fingerprint != offer->fingerprint ||
 			(verdict->is_refusal &&
