@@ -164,7 +164,8 @@ def test_partitions_come_and_go(new_mirror):
     mirror.copy.execute(TABLE)
     mirror.source.execute(f"""{TABLE} PARTITION BY RANGE (id);
         CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (0) TO (10); {ROWS.format(0, 9)};
-        CREATE TABLE p3 (n integer, a text, id integer NOT NULL); INSERT INTO p3 VALUES (1, 'x', 25)""")
+        CREATE TABLE p3 (n integer, a text, id integer NOT NULL);
+        INSERT INTO p3 VALUES (1, 'x', 25)""")
     mirror.publish()
     mirror.sink(workers=2)
     with expect.raises("55000"):

@@ -135,7 +135,8 @@ WITHOUT_INPUT |= {"ghstore", "ltree_gist", "intbig_gkey"}
 
 UNTESTED = """
     SELECT typname FROM pg_type t
-    WHERE typtype IN ('b', 'r', 'm') AND typnamespace::regnamespace::text IN ('pg_catalog', 'public')
+    WHERE typtype IN ('b', 'r', 'm')
+        AND typnamespace::regnamespace::text IN ('pg_catalog', 'public')
         AND NOT EXISTS (SELECT FROM pg_type WHERE typarray = t.oid) AND oid <> ALL (%s::regtype[])
 """
 
@@ -172,8 +173,8 @@ def insert_values(session, first_id):
         )
 
 
-@pytest.mark.parametrize("format", ["json", "avro", "row"])
-def test_every_type(new_mirror, format):
+@pytest.mark.parametrize("event_format", ["json", "avro", "row"])
+def test_every_type(new_mirror, event_format):
     mirror = new_mirror()
     mirror.on_both("".join(f"CREATE EXTENSION {name};" for name in EXTENSIONS) + OWN_TYPES)
     assert set(mirror.source.column(UNTESTED, list(VALUES))) - WITHOUT_INPUT == set()
@@ -187,19 +188,19 @@ def test_every_type(new_mirror, format):
             session.execute(f"ALTER DATABASE {db.name} SET {name} = '{value}'")
         writer.execute(f"SET {name} = '{value}'")
 
-    mirror.publish(format=format)
-    mirror.sink(mode="upsert" if format == "row" else "mirror")
+    mirror.publish(format=event_format)
+    mirror.sink(mode="upsert" if event_format == "row" else "mirror")
     mirror.wait_until_equal()
     writer.execute("CREATE TEMPORARY TABLE more AS TABLE t; UPDATE more SET id = id + 100")
     writer.execute("INSERT INTO t TABLE more; DELETE FROM t WHERE id = 1")
     mirror.wait_until_equal()
 
 
-@pytest.mark.parametrize("format", ["json", "avro"])
-def test_a_json_null_is_not_a_null(new_mirror, format):
+@pytest.mark.parametrize("event_format", ["json", "avro"])
+def test_a_json_null_is_not_a_null(new_mirror, event_format):
     mirror = new_mirror()
     mirror.on_both("CREATE TABLE t (id jsonb PRIMARY KEY, j jsonb NOT NULL, js jsonb[])")
-    mirror.publish(format=format)
+    mirror.publish(format=event_format)
     mirror.sink()
     mirror.source.execute("INSERT INTO t VALUES ('null', 'null', ARRAY['[1,2]', '[3,4]']::jsonb[])")
     mirror.wait_until_equal()
