@@ -9,6 +9,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/heap.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
 #include "utils/builtins.h"
@@ -124,6 +125,15 @@ check_sink(const Sink *sink, const SubscriptionDef *subscription)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be owner of table %s to add columns to it",
 							   RelationGetRelationName(table))));
+	if (sink->mode == SINK_MIRROR &&
+		heap_truncate_find_FKs(list_make1_oid(sink->relation)) != NIL)
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_WARNING),
+			 errmsg("a foreign key refers to table \"%s\"",
+					RelationGetRelationName(table)),
+			 errdetail(
+				 "The sink deletes all its rows when its source is truncated or sent anew, and that may fail or cascade.")));
 	table_close(table, NoLock);
 }
 

@@ -256,7 +256,7 @@ pg_pulsar_publish_table(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* It is stored as SQL that means the same with any search_path. */
+/* It runs as the table's owner, and must mean the same with any search_path. */
 static const char *
 compile_condition(Relation table, const char *condition)
 {
@@ -308,13 +308,6 @@ pg_pulsar_snapshot_table(PG_FUNCTION_ARGS)
 	TablePublication *publication = lock_publication(table);
 	const char *condition = "";
 
-	/* The condition runs as that role. */
-	if (!has_privs_of_role(GetUserId(), publication->owner))
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied for the publication of table \"%s\"",
-						RelationGetRelationName(table)),
-				 errhint_owner(publication->owner)));
 	require_unique_key(table);
 	if (!PG_ARGISNULL(1))
 	{

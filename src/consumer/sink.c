@@ -69,8 +69,10 @@ static OnNewColumn failed_with;
 
 /* With these, text means the same value in every database. */
 static const char *const input_settings[] = {
-	"IntervalStyle", "postgres", "lc_monetary",		   "C", "array_nulls", "on",
-	"xmloption",	 "content",	 "extra_float_digits", "1", NULL};
+	"DateStyle",   "ISO",	  "IntervalStyle",		"postgres",
+	"lc_monetary", "C",		  "array_nulls",		"on",
+	"xmloption",   "content", "extra_float_digits", "1",
+	NULL};
 
 /* ---- From fields to columns ---- */
 

@@ -6,8 +6,8 @@
  * The last event of each key must be its row's present state.  PostgreSQL fires
  * triggers in another order in two cases, and then the row is looked up:
  *
- * - A trigger changes rows of the statement that has fired it, and that later
- *   change is reported first.
+ * - A trigger or a function changes rows of the statement that has called it,
+ *   and that later change is reported first.
  * - Rows exchange the values of a deferrable key, so that a key's delete may
  *   come after its new row.
  *
@@ -30,30 +30,32 @@
 #include "ipc/relays.h"
 #include "publish/changes.h"
 #include "publish/row_query.h"
+#include "publish/triggers.h"
 #include "xact/flags.h"
 
 #define MAX_REMOVAL_SIZE (16 * 1024 * 1024)
-#define N_DEPTHS 64
+#define N_LATEST 64
 
 /* The partitions of a table whose truncation has been sent as a whole. */
 static List *truncated_partitions;
 
-/* Whether a change from within this one's triggers may have been sent. */
+/* Whether a change by a later command than the running one may have been sent.
+ */
 static bool
 may_be_overtaken(Oid relation)
 {
-	static TimestampTz statement;
-	static int
-		deepest[N_DEPTHS]; /* tables may share one, which costs only time */
-	LOCAL_FCINFO(no_arguments, 0);
-	int depth = DatumGetInt32(pg_trigger_depth(no_arguments));
-	int *mine = &deepest[relation % N_DEPTHS];
+	static TransactionId xid;
+	static CommandId
+		latest[N_LATEST]; /* tables may share one, which costs only time */
+	CommandId command =
+		ActiveSnapshotSet() ? GetActiveSnapshot()->curcid : FirstCommandId;
+	CommandId *mine = &latest[relation % N_LATEST];
 
-	if (statement != GetCurrentStatementStartTimestamp())
-		memset(deepest, 0, sizeof(deepest));
-	statement = GetCurrentStatementStartTimestamp();
-	*mine = Max(*mine, depth);
-	return *mine > depth;
+	if (xid != GetTopTransactionId())
+		memset(latest, 0, sizeof(latest));
+	xid = GetTopTransactionId();
+	*mine = Max(*mine, command);
+	return *mine > command;
 }
 
 /* Send a change of one key, or else what has become of that key since. */
@@ -178,37 +180,50 @@ send_deletes(const TablePublication *publication, Relation table)
 	MemoryContextDelete(row_memory);
 }
 
-static bool
-remove_leaves(const TablePublication *publication, List *oids)
+static List *
+leaves_of(Oid table, LOCKMODE mode)
 {
 	List *leaves = NIL;
+	ListCell *cell;
+
+	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+		return get_rel_relkind(table) == RELKIND_RELATION
+				   ? list_make1_oid(table)
+				   : NIL;
+	foreach(cell, find_all_inheritors(table, mode, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	return leaves;
+}
+
+bool
+is_too_large_for_deletes(Oid partition)
+{
 	int64 size = 0;
 	ListCell *cell;
 
-	foreach(cell, oids)
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
-			continue;
-		leaves = lappend(leaves, table_open(lfirst_oid(cell), NoLock));
+	foreach(cell, leaves_of(partition, AccessShareLock))
 		size += DatumGetInt64(DirectFunctionCall1(
 			pg_table_size, ObjectIdGetDatum(lfirst_oid(cell))));
-	}
-	foreach(cell, leaves)
-	{
-		if (size <= MAX_REMOVAL_SIZE)
-			send_deletes(publication, lfirst(cell));
-		table_close(lfirst(cell), NoLock);
-	}
-	return size <= MAX_REMOVAL_SIZE;
+	return size > MAX_REMOVAL_SIZE;
 }
 
 bool
 publish_removal(const TablePublication *publication, Oid partition)
 {
-	return remove_leaves(publication,
-						 get_rel_relkind(partition) == RELKIND_PARTITIONED_TABLE
-							 ? find_all_inheritors(partition, ShareLock, NULL)
-							 : list_make1_oid(partition));
+	List *leaves = leaves_of(partition, ShareLock);
+	ListCell *cell;
+
+	if (is_too_large_for_deletes(partition))
+		return false;
+	foreach(cell, leaves)
+	{
+		Relation leaf = table_open(lfirst_oid(cell), NoLock);
+
+		send_deletes(publication, leaf);
+		table_close(leaf, NoLock);
+	}
+	return true;
 }
 
 void
@@ -228,6 +243,7 @@ send_truncation(TablePublication *publication)
 {
 	Relation table = table_open(publication->relation, ShareRowExclusiveLock);
 	const EventPlan *plan;
+	const char *problem;
 
 	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 		(void) find_all_inheritors(publication->relation, ShareRowExclusiveLock,
@@ -235,6 +251,8 @@ send_truncation(TablePublication *publication)
 	publication->truncated_at = unix_us_after(publication->truncated_at);
 	publication_write(publication);
 	gaps_delete(publication->relation);
+	if ((problem = triggers_problem(publication->relation)) != NULL)
+		gap_add(publication->relation, problem);
 
 	plan = event_plan_create(publication, table);
 	if (can_send(plan))
@@ -265,6 +283,7 @@ publish_truncation(Relation table)
 	Oid oid = RelationGetRelid(table);
 	TablePublication *publication =
 		publications_exist() ? publication_covering(oid) : NULL;
+	bool sends_deletes;
 	List *partitions;
 	MemoryContext caller;
 
@@ -273,20 +292,24 @@ publish_truncation(Relation table)
 		truncated_partitions = list_delete_oid(truncated_partitions, oid);
 		return;
 	}
+
+	/* The trigger fires for each partition that has rows, too. */
+	sends_deletes =
+		oid != publication->relation || publication->format == FORMAT_ROW;
+	if (sends_deletes && (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+						  publish_removal(publication, oid)))
+		return;
+
 	publication_lock(publication->relation);
 	if ((publication = publication_read(publication->relation)) == NULL)
 		return;
-
-	/* The trigger fires for each partition that has rows, too. */
-	if (oid != publication->relation || publication->format == FORMAT_ROW)
+	if (sends_deletes)
 	{
-		if (!remove_leaves(publication, list_make1_oid(oid)))
-			publish_anew(
-				publication,
-				"TRUNCATE has removed too many rows to send a delete for each");
+		publish_anew(
+			publication,
+			"TRUNCATE has removed too many rows to send a delete for each");
 		return;
 	}
-
 	send_truncation(publication);
 	ranges_delete(oid);
 	if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)

@@ -27,6 +27,8 @@ extern void truncations_forget(void);
  */
 extern bool publish_removal(const TablePublication *publication, Oid partition);
 
+extern bool is_too_large_for_deletes(Oid partition);
+
 /* These two need the publication's lock.  The condition may be "". */
 extern void publish_snapshot(TablePublication *publication,
 							 const char *condition);

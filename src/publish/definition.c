@@ -47,10 +47,16 @@ publication_add_column(TablePublication *publication, Form_pg_attribute column)
 static bool
 changes_category(const char *old_type, Form_pg_attribute column)
 {
-	Datum old = DirectFunctionCall1(regtypein, CStringGetDatum(old_type));
+	LOCAL_FCINFO(name, 1);
 	char categories[2];
 	bool is_preferred;
+	Datum old;
 
+	InitFunctionCallInfoData(*name, NULL, 1, InvalidOid, NULL, NULL);
+	name->args[0] = (NullableDatum){CStringGetTextDatum(old_type)};
+	old = to_regtype(name);
+	if (name->isnull)
+		return true; /* it has been renamed */
 	get_type_category_preferred(DatumGetObjectId(old), &categories[0],
 								&is_preferred);
 	get_type_category_preferred(getBaseType(column->atttypid), &categories[1],
@@ -89,6 +95,7 @@ rename_column(TablePublication *publication, const ColumnChanges *changes)
 	if (column == NULL)
 		return REMEDY_NONE;
 	column->name = changes->new_name;
+	publication->last_column_id++; /* see add_new_columns() */
 	if (in_key < 0)
 		return REMEDY_SNAPSHOT;
 	lfirst(list_nth_cell(publication->key, in_key)) =
@@ -101,11 +108,14 @@ rename_column(TablePublication *publication, const ColumnChanges *changes)
 			   : REMEDY_SNAPSHOT;
 }
 
-/* A reader may also have values from an earlier column of that name. */
+/*
+ * A reader may also have values from an earlier column of that name.  There is
+ * an unused id for each name that has been given up.
+ */
 static Remedy
 add_new_columns(TablePublication *publication, Relation table)
 {
-	bool has_dropped =
+	bool may_reuse_name =
 		publication->last_column_id > list_length(publication->layout.columns);
 	Remedy remedy = REMEDY_NONE;
 
@@ -118,7 +128,7 @@ add_new_columns(TablePublication *publication, Relation table)
 				NULL)
 			continue;
 		publication_add_column(publication, column);
-		if (has_dropped || column->atthasdef || column->atthasmissing ||
+		if (may_reuse_name || column->atthasdef || column->atthasmissing ||
 			column->attnotnull ||
 			get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
 			remedy = REMEDY_SNAPSHOT;

@@ -20,11 +20,14 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "convert.h"
@@ -127,6 +130,33 @@ empty_partitions(const DropStmt *statement)
 	}
 }
 
+/*
+ * Sending a table anew waits for its writers.  Were the partition locked first,
+ * one of those might be waiting for that.
+ */
+static void
+lock_roots(const TruncateStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->relations)
+	{
+		Oid oid = RangeVarGetRelid(lfirst(cell), NoLock, true);
+		const TablePublication *publication =
+			is_table(oid) ? publication_covering(oid) : NULL;
+		bool is_large;
+
+		if (publication == NULL || publication->relation == oid ||
+			pg_class_aclcheck(oid, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
+			continue;
+		LockRelationOid(oid, AccessShareLock);
+		is_large = is_too_large_for_deletes(oid);
+		UnlockRelationOid(oid, AccessShareLock);
+		if (is_large)
+			LockRelationOid(publication->relation, ShareRowExclusiveLock);
+	}
+}
+
 static bool
 may_concern_tables(Node *statement)
 {
@@ -175,6 +205,8 @@ follow_prepare(Following *following)
 	if (IsA(following->statement, DropStmt) &&
 		((DropStmt *) following->statement)->removeType == OBJECT_TABLE)
 		empty_partitions((DropStmt *) following->statement);
+	else if (IsA(following->statement, TruncateStmt))
+		lock_roots((TruncateStmt *) following->statement);
 }
 
 void
@@ -252,7 +284,7 @@ table_and_children(const RangeVar *name)
 {
 	Oid oid = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 
-	if (!is_table(oid))
+	if (name == NULL || !is_table(oid))
 		return NIL;
 	return get_rel_relkind(oid) == RELKIND_RELATION && name->inh
 			   ? find_all_inheritors(oid, NoLock, NULL)
@@ -275,17 +307,29 @@ note_command(Touched *touched, const AlterTableCmd *command)
 }
 
 static bool
-type_has_labels_or_attributes(Oid type)
+type_contains(Oid type, Oid part)
 {
-	type = getBaseType(type);
-	if (OidIsValid(get_element_type(type)))
-		return type_has_labels_or_attributes(get_element_type(type));
-	return type_is_enum(type) || type_is_rowtype(type);
+	TupleDesc descriptor;
+
+	check_stack_depth();
+	if (!OidIsValid(type) || (type = getBaseType(type)) == part)
+		return OidIsValid(type);
+	if (type_contains(get_element_type(type), part) ||
+		type_contains(get_multirange_range(type), part) ||
+		type_contains(get_range_subtype(type), part))
+		return true;
+	descriptor = get_typtype(type) == TYPTYPE_COMPOSITE
+					 ? lookup_rowtype_tupdesc_copy(type, -1)
+					 : NULL;
+	for (int i = 0; descriptor != NULL && i < descriptor->natts; i++)
+		if (type_contains(TupleDescAttr(descriptor, i)->atttypid, part))
+			return true;
+	return false;
 }
 
-/* The changed type may be deep within theirs, so all that have any count. */
+/* Its values have another text now. */
 static void
-touch_tables_with_own_types(void)
+touch_tables_with_type(Oid changed)
 {
 	ListCell *cell;
 	ListCell *column;
@@ -300,7 +344,7 @@ touch_tables_with_own_types(void)
 			Oid type = get_atttype(publication->relation,
 								   get_attnum(publication->relation, name));
 
-			if (OidIsValid(type) && type_has_labels_or_attributes(type))
+			if (type_contains(type, changed))
 			{
 				Touched *touched = touch(publication->relation);
 
@@ -314,18 +358,33 @@ touch_tables_with_own_types(void)
 }
 
 static void
-note_statement(Node *node)
+note_alter_table(const AlterTableStmt *statement)
 {
+	bool changes_row_type = false;
 	ListCell *table;
 	ListCell *cell;
 
-	if (IsA(node, AlterTableStmt) &&
-		((AlterTableStmt *) node)->objtype != OBJECT_TYPE)
+	foreach(cell, statement->cmds)
 	{
-		foreach(table, table_and_children(((AlterTableStmt *) node)->relation))
-			foreach(cell, ((AlterTableStmt *) node)->cmds)
-				note_command(touch(lfirst_oid(table)), lfirst(cell));
+		const AlterTableCmd *command = lfirst(cell);
+
+		changes_row_type |= command->subtype == AT_AddColumn ||
+							command->subtype == AT_DropColumn;
+		foreach(table, table_and_children(statement->relation))
+			note_command(touch(lfirst_oid(table)), command);
 	}
+	if (changes_row_type)
+		touch_tables_with_type(get_rel_type_id(
+			RangeVarGetRelid(statement->relation, NoLock, true)));
+}
+
+static void
+note_statement(Node *node)
+{
+	ListCell *table;
+
+	if (IsA(node, AlterTableStmt))
+		note_alter_table((AlterTableStmt *) node);
 	else if (IsA(node, RenameStmt))
 	{
 		const RenameStmt *statement = (RenameStmt *) node;
@@ -347,10 +406,11 @@ note_statement(Node *node)
 			 ((CreateStmt *) node)->partbound != NULL)
 		(void) touch(RangeVarGetRelid(
 			linitial(((CreateStmt *) node)->inhRelations), NoLock, true));
-	else if (IsA(node, AlterTableStmt) ||
-			 (IsA(node, AlterEnumStmt) &&
-			  ((AlterEnumStmt *) node)->oldVal != NULL))
-		touch_tables_with_own_types();
+	else if (IsA(node, AlterEnumStmt) &&
+			 ((AlterEnumStmt *) node)->oldVal != NULL)
+		touch_tables_with_type(typenameTypeId(
+			NULL,
+			makeTypeNameFromNameList(((AlterEnumStmt *) node)->typeName)));
 }
 
 /* The bounds of a hash partition have an OID, which a dump would not keep. */
@@ -378,6 +438,19 @@ follow_table(const Touched *touched)
 
 	if (publication == NULL || is_being_restored(publication))
 		return;
+	if (touched->table != publication->relation)
+	{
+		/* Other partitions are not locked without need, for they may have DDL
+		 * too. */
+		triggers_complete(touched->table);
+		if (touched->columns.rewritten != NIL)
+			remedy = Max(remedy, REMEDY_SNAPSHOT);
+		if (remedy == REMEDY_NONE && !OidIsValid(touched->attached) &&
+			!OidIsValid(touched->detached) &&
+			triggers_problem(touched->table) == NULL &&
+			gap_reason(publication->relation) == NULL)
+			return;
+	}
 	triggers_complete(publication->relation);
 	table = table_open(publication->relation, AccessShareLock);
 	publication_lock(publication->relation);

@@ -31,8 +31,37 @@ typedef struct RowQuery
 	Datum values[2 * INDEX_MAX_KEYS];
 } RowQuery;
 
-/* Row security must not hide rows in silence. */
-static const char *const query_settings[] = {"row_security", "off", NULL};
+/* What to go back to after a query. */
+typedef struct Caller
+{
+	Oid user;
+	int context;
+	int nest_level;
+} Caller;
+
+/*
+ * Planning may run the owner's code, as of an index.  Like a foreign key's
+ * check, this disregards FORCE ROW LEVEL SECURITY.
+ */
+static Caller
+become_owner(Relation table)
+{
+	Caller caller;
+
+	GetUserIdAndSecContext(&caller.user, &caller.context);
+	SetUserIdAndSecContext(table->rd_rel->relowner,
+						   caller.context | SECURITY_RESTRICTED_OPERATION |
+							   SECURITY_NOFORCE_RLS);
+	caller.nest_level = NewGUCNestLevel();
+	return caller;
+}
+
+static void
+become_caller(Caller caller)
+{
+	AtEOXact_GUC(false, caller.nest_level);
+	SetUserIdAndSecContext(caller.user, caller.context);
+}
 
 static void
 append_names(StringInfo sql, const char *alias, List *names)
@@ -182,7 +211,6 @@ bool
 rows_visit_range(const EventPlan *plan, Relation table, const KeyRange *range,
 				 int limit, RangeVisitor visit, void *arg)
 {
-	int nest_level = override_settings(query_settings);
 	int n_key_columns = list_length(range->columns);
 	Datum *values =
 		palloc(sizeof(Datum) * (n_key_columns + 1 + plan->n_columns));
@@ -195,15 +223,17 @@ rows_visit_range(const EventPlan *plan, Relation table, const KeyRange *range,
 	RowQuery query = {0};
 	uint64 n_visited = 0;
 	bool goes_on = true;
+	Caller user;
 
 	for (int i = 0; i < n_key_columns; i++)
 		value_type_init(
 			&key_types[i],
 			column_by_name(table, list_nth(range->columns, i))->atttypid, -1);
+	user = become_owner(table);
 	build_range_query(&query, plan, table, range, limit);
 	find_key_operators(table, range->columns);
 	run(&query);
-	AtEOXact_GUC(true, nest_level);
+	become_caller(user);
 
 	for (; goes_on && n_visited < SPI_processed; n_visited++)
 	{
@@ -228,11 +258,9 @@ row_with_key(const EventPlan *plan, Relation table, const Row *row)
 {
 	Row *found = NULL;
 	RowQuery query = {0};
-	int nest_level = override_settings(query_settings);
 	HeapTuple tuple;
 	ListCell *cell;
-	Oid user;
-	int context;
+	Caller user;
 
 	initStringInfo(&query.sql);
 	appendStringInfoString(&query.sql, "SELECT ");
@@ -254,11 +282,7 @@ row_with_key(const EventPlan *plan, Relation table, const Row *row)
 										   row->values[lfirst_int(cell)]));
 	}
 
-	/* Like a foreign key's check, this disregards FORCE ROW LEVEL SECURITY. */
-	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(table->rd_rel->relowner,
-						   context | SECURITY_RESTRICTED_OPERATION |
-							   SECURITY_NOFORCE_RLS);
+	user = become_owner(table);
 	if (SPI_connect() != SPI_OK_CONNECT)
 		elog(ERROR, "could not connect to SPI");
 	run(&query);
@@ -272,7 +296,6 @@ row_with_key(const EventPlan *plan, Relation table, const Row *row)
 						  found->nulls);
 	}
 	(void) SPI_finish();
-	SetUserIdAndSecContext(user, context);
-	AtEOXact_GUC(true, nest_level);
+	become_caller(user);
 	return found;
 }

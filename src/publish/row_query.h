@@ -18,7 +18,7 @@ typedef bool (*RangeVisitor)(void *arg, List *key, const Row *row);
 /*
  * Lock at most "limit" rows of the range, without waiting, and pass them on in
  * order until the visitor returns false.  Returns true if that was all of them.
- * The caller is the publication's owner, and has fixed the settings.
+ * The caller has fixed the settings.
  */
 extern bool rows_visit_range(const EventPlan *plan, Relation table,
 							 const KeyRange *range, int limit,

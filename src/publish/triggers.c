@@ -82,16 +82,17 @@ trigger_mode(Relation table, const char *name)
 	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers;
 		 i++)
 	{
-		const Trigger *trigger = &table->trigdesc->triggers[i];
+		/* A lookup may rebuild the descriptor. */
+		Trigger trigger = table->trigdesc->triggers[i];
 
-		if (strcmp(trigger->tgname, name) != 0)
+		if (strcmp(trigger.tgname, name) != 0)
 			continue;
-		if (!trigger_is_ours(trigger) ||
-			get_func_namespace(trigger->tgfoid) !=
+		if (!trigger_is_ours(&trigger) ||
+			get_func_namespace(trigger.tgfoid) !=
 				get_namespace_oid(SCHEMA_NAME, true) ||
-			strcmp(get_func_name(trigger->tgfoid), "publish_event") != 0)
+			strcmp(get_func_name(trigger.tgfoid), "publish_event") != 0)
 			return TRIGGER_REPLACED;
-		return trigger->tgenabled;
+		return trigger.tgenabled;
 	}
 	return TRIGGER_MISSING;
 }

@@ -143,13 +143,12 @@ publication_read(Oid relation)
 TablePublication *
 publication_covering(Oid relation)
 {
-	TablePublication *publication = publication_read(relation);
-	ListCell *cell;
+	TablePublication *publication;
 
-	if (publication == NULL && get_rel_relispartition(relation))
-		foreach(cell, get_partition_ancestors(relation))
-			if ((publication = publication_read(lfirst_oid(cell))) != NULL)
-				break;
+	/* One that is being detached still counts. */
+	while ((publication = publication_read(relation)) == NULL &&
+		   get_rel_relispartition(relation))
+		relation = get_partition_parent(relation, true);
 	return publication;
 }
 

@@ -1,6 +1,7 @@
 """publish_table: events, snapshots, DDL and rights."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -200,12 +201,21 @@ def test_changes_that_triggers_report_out_of_order(new_mirror):
     mirror.wait_until_equal()
     mirror.source.execute("UPDATE t SET id = id + 1")
     mirror.wait_until_equal()
+    mirror.source.execute("""
+        CREATE FUNCTION finish(integer) RETURNS void LANGUAGE sql
+            AS 'UPDATE t SET a = ''done'' WHERE id = $1; DELETE FROM t WHERE id = $1 AND id = 3';
+        WITH changed AS (UPDATE t SET a = 'begun' RETURNING id) SELECT finish(id) FROM changed""")
+    mirror.wait_until_equal()
 
 
 @pytest.mark.parametrize(
     ("harm", "cure"),
     [
         ("ALTER TABLE t DISABLE TRIGGER USER", "ALTER TABLE t ENABLE TRIGGER USER"),
+        (
+            "ALTER TABLE t DISABLE TRIGGER pg_pulsar_publish; TRUNCATE t",
+            "ALTER TABLE t ENABLE TRIGGER pg_pulsar_publish",
+        ),
         ("DROP TRIGGER pg_pulsar_publish ON t", None),
         ("ALTER TRIGGER pg_pulsar_publish ON t RENAME TO other", None),
         ("ALTER TABLE t SET UNLOGGED", "ALTER TABLE t SET LOGGED"),
@@ -294,3 +304,77 @@ def test_both_sides_survive_dump_and_restore(mirror, new_database):
     mirror.source.execute("ALTER TABLE t RENAME n TO m; DELETE FROM t WHERE id = 1")
     mirror.wait_until_equal()
     assert mirror.copy.rows("SELECT * FROM t") == [(2, None, 2)]
+
+
+@pytest.mark.private_cluster
+def test_a_snapshot_goes_on_after_a_failover(cluster, db, sql, topic, new_standby):
+    standby = new_standby()
+    sql.execute(f"{TABLE}; {ROWS.format(1, 20)}")
+    topic.admin.subscribe(topic.name, "keeps")
+    sql.call("publish_table", "t", topic.name, snapshot=False)
+    db.connect().execute("BEGIN; SELECT FROM t WHERE id IN (5, 15) FOR UPDATE")
+    sql.call("snapshot_table", "t")
+    wait_until(lambda: sql.value("SELECT rows_sent = 18 FROM pulsar.publications"), "the others")
+    db.wait_for_delivery()
+    standby.catch_up_with(cluster)
+    promoted = db.within(standby)
+    assert promoted.connect().value("SELECT state FROM pulsar.publications") == "snapshotting"
+
+    cluster.kill()
+    standby.promote()
+    wait_for_streaming(promoted.connect())
+    assert sorted(int(key) for key, _ in events(topic, promoted)) == list(range(1, 21))
+
+
+def test_a_snapshot_lends_the_tables_owner_no_rights(db, sql, topic):
+    owner = f"{db.name}_owner"
+    sql.execute(f"""
+        CREATE ROLE {owner}; {TABLE}; {ROWS.format(1, 3)}; ALTER TABLE t OWNER TO {owner};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    sql.call("publish_table", "t", topic.name, snapshot=False)
+    sql.call("snapshot_table", "t", f"current_user = '{owner}'")
+    wait_for_streaming(sql)
+    assert len(events(topic, db)) == 3
+
+
+def test_ddl_on_partitions_does_not_deadlock(db, sql, topic):
+    sql.execute(f"""{TABLE} PARTITION BY RANGE (id);
+        CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (0) TO (100);
+        CREATE TABLE p2 PARTITION OF t DEFAULT; ALTER TABLE t ALTER a SET STORAGE EXTERNAL;
+        INSERT INTO t VALUES (1, repeat('x', 17000000))""")
+    sql.call("publish_table", "t", topic.name, columns=["id"], snapshot=False)
+    other = db.connect()
+    other.execute("SET lock_timeout = '10s'")
+    with sql.transaction(rollback=True):
+        sql.execute("ALTER TABLE p1 ADD CHECK (n > 0)")
+        other.execute("ALTER TABLE p2 ADD CHECK (n > 0); TRUNCATE p2")
+
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pid = %s"
+    with ThreadPoolExecutor(1) as background, sql.transaction():
+        sql.execute("INSERT INTO t VALUES (100)")
+        pid = other.pid
+        truncation = background.submit(other.execute, "TRUNCATE p1")
+        wait_until(lambda: sql.rows(waiting, pid), "TRUNCATE to wait")
+        sql.execute("INSERT INTO t VALUES (2)")
+    truncation.result()
+    wait_for_streaming(sql)
+    sent = [(key, event["op"]) for key, event in events(topic, db)]
+    assert sent == [("100", "c"), ("2", "c"), ("", "t"), ("100", "r")]
+
+
+def test_a_partition_counts_until_its_detach_has_ended(new_mirror):
+    mirror = new_mirror()
+    mirror.copy.execute(TABLE)
+    mirror.source.execute(f"""{TABLE} PARTITION BY RANGE (id);
+        CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (0) TO (10); {ROWS.format(1, 5)}""")
+    mirror.publish()
+    mirror.sink()
+    mirror.wait_until_equal()
+    other = mirror.source_db.connect()
+    other.execute("SET statement_timeout = '500ms'")
+    with mirror.source.transaction(), expect.raises("57014"):
+        mirror.source.execute("TABLE t")
+        other.execute("ALTER TABLE t DETACH PARTITION p1 CONCURRENTLY")
+    assert mirror.source.value("SELECT bool_or(inhdetachpending) FROM pg_inherits")
+    mirror.source.execute("DELETE FROM p1 WHERE id = 1; DROP TABLE p1")
+    mirror.wait_until_equal()

@@ -173,3 +173,24 @@ def test_what_is_refused(sql, new_source, sqlstate, kind, options):
     subscription = new_source(type=kind).subscription
     with expect.raises(sqlstate):
         sql.call("create_sink", subscription, "t", **options)
+
+
+def test_a_key_keeps_its_time_under_any_date_style(db, sql, source):
+    sql.execute(f"""CREATE TABLE t (id timestamptz PRIMARY KEY);
+        ALTER DATABASE {db.name} SET DateStyle = 'SQL';
+        ALTER DATABASE {db.name} SET TimeZone = 'Asia/Shanghai'""")
+    source.topic.publish([row(id="2024-01-02T03:04:05Z")])
+    sql.call("create_sink", source.subscription, "t", "upsert")
+    wait_for_rows(sql, [(True,)], "SELECT id = '2024-01-02T03:04:05Z' FROM t")
+
+
+def test_an_identity_that_cannot_be_changed_is_reported(sql, new_source):
+    source = new_source(max_attempts=1)
+    sql.execute("""
+        CREATE TABLE t (id integer PRIMARY KEY, n integer GENERATED ALWAYS AS IDENTITY, a text);
+        INSERT INTO t (id) VALUES (1), (2)""")
+    source.topic.publish([row(id=1, n=1, a="x"), row(id=2, n=9, a="y"), row(id=3, n=7)])
+    sql.call("create_sink", source.subscription, "t", "upsert")
+    wait_for_rows(sql, [(1, 1, "x"), (2, 2, None), (3, 7, None)])
+    [error] = wait_until(lambda: sql.column("SELECT error FROM pulsar.dead_letters"), "a letter")
+    assert "GENERATED ALWAYS" in error
