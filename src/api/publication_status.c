@@ -38,10 +38,8 @@ why_blocked(const TablePublication *publication)
 	if (!blocked_topics_explain(&next, &failure))
 		return NULL;
 	if (failure.sqlstate == ERRCODE_FROM_BROKER(SERVER_INCOMPATIBLE_SCHEMA))
-		return psprintf(
-			"%s; its events wait until the topic's schema compatibility strategy allows them, "
-			"or else publish it to another topic and discard them from pulsar.backlog",
-			failure.message);
+		return "the schema registry refuses the table's new schema; allow it in the topic's schema compatibility strategy, "
+			   "or else publish the table to another topic and discard its events from pulsar.backlog";
 	return psprintf("%s; see pulsar.backlog", failure.message);
 }
 
