@@ -77,11 +77,18 @@ class Jvm:
         self._process.communicate()
 
     def ask(self, request: str, *arguments: object) -> int:
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests is not None
-        assert answers is not None
+        self.tell(request, *arguments)
+        return self.answer(request)
+
+    def tell(self, request: str, *arguments: object) -> None:
+        """Does not wait: `answer` must come before the next request."""
+        assert self._process.stdin is not None
         with suppress(BrokenPipeError):
-            print(request, *arguments, sep="\t", file=requests, flush=True)
+            print(request, *arguments, sep="\t", file=self._process.stdin, flush=True)
+
+    def answer(self, request: str) -> int:
+        answers = self._process.stdout
+        assert answers is not None
         ready, _, _ = select.select([answers], [], [], _ANSWER_SECONDS)
         if not ready or not (answer := answers.readline()):
             log = last_lines(self._log.read_text(errors="replace"))

@@ -14,6 +14,7 @@ from bench.plan import Plan
 from bench.report import figures_table, ratios_table
 from bench.scaling import measure_scaling
 from bench.servers import full_speed_broker
+from bench.tables import measure_tables
 from bench.testbed import Testbed
 from rig.broker import Broker, ExistingBroker
 from rig.installation import Installation
@@ -44,9 +45,10 @@ def _run_with_broker(
     with ExitStack() as cleanup:
         bed = _testbed(cleanup, installation, arguments)
         conditions = conditions_table(bed)
-        if arguments.mode == "scaling":
+        if arguments.mode in ("scaling", "tables"):
+            measure = measure_scaling if arguments.mode == "scaling" else measure_tables
             # So a late failure leaves what has been measured.
-            for tables in measure_scaling(bed, plan, arguments.names):
+            for tables in measure(bed, plan, arguments.names):
                 _write(report, *tables, conditions)
         else:
             results = compare(bed, plan, arguments.names)

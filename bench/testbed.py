@@ -144,24 +144,24 @@ class Testbed:
         check_arrivals(sent, arrivals.tokens)
         return arrivals
 
-    def _cpu_so_far(self, peer: str | None) -> dict[str, float]:
+    def _cpu_so_far(self, peers: Collection[str | None]) -> dict[str, float]:
         relay = cpu_seconds(self.relay_pid)
         jvms = {role: cpu_seconds(jvm.pid) for role, jvm in self._jvms.items()}
         return {
             **({"broker": cpu_seconds(self._broker_pid)} if self._broker_pid else {}),
             "relay": relay,
             "postgres": family_cpu_seconds(self.cluster.postmaster_pid) - relay,
-            "peer": jvms.pop(peer or "", 0),
+            "peer": sum(jvms.pop(peer or "", 0) for peer in peers),
             "sink": jvms.pop("sink", 0),
             "client": sum(os.times()[:4]),
             "idle peers": sum(jvms.values()),
         }
 
     @contextmanager
-    def metered(self, peer: str | None = None) -> Iterator[dict[str, float]]:
+    def metered(self, *peers: str | None) -> Iterator[dict[str, float]]:
         """After the block, holds the CPU seconds that it cost each party."""
         spent: dict[str, float] = {}
-        before = self._cpu_so_far(peer)
+        before = self._cpu_so_far(peers)
         yield spent
-        after = self._cpu_so_far(peer)
+        after = self._cpu_so_far(peers)
         spent.update({party: max(after[party] - before[party], 0) for party in before})

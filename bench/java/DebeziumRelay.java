@@ -15,50 +15,20 @@ import org.apache.pulsar.client.api.PulsarClientException;
  */
 final class DebeziumRelay extends Role {
     private Producer<byte[]> producer;
-    private DebeziumEngine<ChangeEvent<SourceRecord, SourceRecord>> engine;
-    private Thread thread;
-
-    private static Properties settings() {
-        Properties settings = new Properties();
-        settings.put("name", "bench");
-        settings.put("topic.prefix", "bench");
-        settings.put("connector.class", "io.debezium.connector.postgresql.PostgresConnector");
-        settings.put("database.hostname", System.getenv("PGHOST"));
-        settings.put("database.port", System.getenv("PGPORT"));
-        settings.put("database.dbname", System.getenv("PGDATABASE"));
-        settings.put("database.user", System.getenv("PGUSER"));
-        settings.put("database.password", System.getenv("PGPASSWORD"));
-        settings.put("plugin.name", "pgoutput");
-        settings.put("table.include.list", "public.outbox");
-        settings.put("publication.autocreate.mode", "filtered");
-        settings.put("snapshot.mode", "no_data");
-        settings.put("slot.drop.on.stop", "true");
-        settings.put("offset.storage", "org.apache.kafka.connect.storage.MemoryOffsetBackingStore");
-        settings.put("poll.interval.ms", "2");
-        settings.put("record.processing.threads", "1");
-        return settings;
-    }
+    private Engine engine;
 
     @Override
     void open(List<String> topics) throws PulsarClientException {
         producer = producerFor(topics.get(0)).create();
-        engine = DebeziumEngine.create(Connect.class)
-                .using(settings())
-                .using((succeeded, message, error) -> {
-                    if (!succeeded) {
-                        Main.fail(new IllegalStateException(message, error));
-                    }
-                })
-                .notifying(this::forward)
-                .build();
-        thread = new Thread(engine);
-        thread.start();
+        Properties settings = Engine.settings("bench", "public.outbox");
+        settings.put("snapshot.mode", "no_data");
+        settings.put("record.processing.threads", "1");
+        engine = new Engine(DebeziumEngine.create(Connect.class), settings, this::forward);
     }
 
     @Override
     void close() throws Exception {
-        engine.close();
-        thread.join();
+        engine.stop();
     }
 
     private void forward(

@@ -19,6 +19,9 @@ final class Main {
             case "debezium" -> new DebeziumRelay();
             case "producer" -> new BulkProducer();
             case "consumer" -> new TableConsumer();
+            case "capture" -> new TableCapture();
+            case "writer" -> new MirrorWriter();
+            case "jdbc" -> new JdbcSinkHost();
             default -> throw new IllegalArgumentException("no role " + name);
         };
     }

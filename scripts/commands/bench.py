@@ -19,18 +19,22 @@ from rig.progress import step
 # In the order of running: the first needs a quiet relay, and the last burdens the broker for good.
 _MEASURES = ("idle", "overhead", "clients", "bulk", "backlog", "independence", "steady", "topics")
 
-_MODES = ("scaling", "correlation", "decoding")
+_RACES = ("snapshot", "stream", "sink")
+
+_MODES = ("scaling", "tables", "correlation", "decoding")
 
 _CONTENDER_LIST = "\n".join(f"  {name:<10}{about.title}" for name, about in CONTENDERS.items())
 
 _USAGE = """\
 %(prog)s [workload ...] [options]
        %(prog)s scaling [measure ...] [options]
+       %(prog)s tables [race ...] [options]
        %(prog)s correlation|decoding [--rounds N] [--scale X] [--set NAME=VALUE]"""
 
 _EPILOG = f"""\
 workloads: {", ".join(WORKLOADS)}
 measures:  {", ".join(_MEASURES)}
+races:     {", ".join(_RACES)}
 
 contenders:
 {_CONTENDER_LIST}
@@ -40,6 +44,8 @@ examples:
   scripts/bench commits --contenders mixed,poller  a part of it
   scripts/bench --scale 0.1 --rounds 1 --warmup 0  only to see that it works
   scripts/bench scaling clients backlog            pg_pulsar alone, as the work grows
+  scripts/bench tables                             publish_table and create_sink beside Debezium
+  scripts/bench tables snapshot --scale 5          with five million rows instead of one
   scripts/bench correlation                        the cost of txn_cud
   scripts/bench decoding                           the cost of decode
 
@@ -68,7 +74,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         "--rounds",
         metavar="N",
         type=int,
-        help="rounds to take the median of (default: 3; for scaling 1, for the others 5)",
+        help="rounds to take the median of (default: 3; for scaling 1, correlation and decoding 5)",
     )
     add("--warmup", metavar="N", type=int, default=2, help="rounds before those (default: 2)")
     add("--scale", metavar="X", type=float, default=1, help="multiplies sizes and durations")
@@ -113,10 +119,13 @@ def _parse_arguments() -> argparse.Namespace:
     elif arguments.mode == "scaling":
         arguments.names = chosen(names, _MEASURES, _MEASURES)
         arguments.contenders = chosen(contenders, EXTENSION, ("mixed",))
+    elif arguments.mode == "tables":
+        arguments.names = chosen(names, _RACES, _RACES)
+        chosen(contenders, (), ())
     else:
         chosen(names + contenders, (), ())
     if arguments.rounds is None:
-        arguments.rounds = {"comparison": 3, "scaling": 1}.get(arguments.mode, 5)
+        arguments.rounds = {"comparison": 3, "tables": 3, "scaling": 1}.get(arguments.mode, 5)
     if arguments.rounds < 1 or arguments.warmup < 0 or not 0 < arguments.scale < math.inf:
         parser.error("--rounds and --scale must be positive, and --warmup not negative")
     if bool(arguments.service_url) != bool(arguments.admin_url):
@@ -126,7 +135,7 @@ def _parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = _parse_arguments()
-    java = arguments.mode in ("comparison", "scaling")
+    java = arguments.mode in ("comparison", "scaling", "tables")
     broker = arguments.mode != "correlation"
     maven = java and not peer_jars_are_cached() and not shutil.which("mvn")
     pg_config = install_prerequisites(
