@@ -3,9 +3,11 @@
 import argparse
 import os
 import secrets
+import shutil
 import sys
 import time
 
+from bench.jvm import class_path, peer_jars_are_cached
 from commands.entry import run_command
 from commands.fuzz import run_fuzz
 from commands.prerequisites import POSTGRES_VERSIONS, install_prerequisites
@@ -21,6 +23,7 @@ from rig.sanitizers import SANITIZE_VARIABLE
 _CHAOS_TEST = "test/e2e/test_chaos.py"
 _CLUSTER_CHAOS_TEST = "test/e2e/test_cluster_chaos.py"
 _BARRIER_TESTS = "test/e2e/test_barriers.py"
+_JUDGE_TESTS = [f"test/e2e/test_table_{name}.py" for name in ("judges", "debezium")]
 _LARGE_TESTS = [f"test/e2e/test_{name}.py" for name in ("memory", "parking", "receiving_costs")]
 
 _SUITE_LIST = "\n".join(f"  {name:<12}{suite.about}" for name, suite in SUITES.items())
@@ -60,6 +63,11 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         help="the chaos test on two brokers, with N kills in each of its runs",
     )
     add("--go-client", action="store_true", help="the tests of barriers, with the Go client too")
+    add(
+        "--table-judges",
+        action="store_true",
+        help="the tests of whole tables against Debezium's engine and Pulsar's JDBC sink",
+    )
     add("--schedules", metavar="N", type=_positive, help="the simulation, with N schedules")
     add("--fuzz-seconds", metavar="N", type=_positive, help="each fuzz target, for N seconds")
     add("--large", action="store_true", help="the tests of memory and costs, at full size")
@@ -142,6 +150,8 @@ def _parse_arguments() -> argparse.Namespace:
             arguments.pytest = [*words, *arguments.pytest]
     if arguments.go_client and not arguments.suites:
         arguments.pytest = [_BARRIER_TESTS, *arguments.pytest]
+    if arguments.table_judges and not arguments.suites:
+        arguments.pytest = [*_JUDGE_TESTS, *arguments.pytest]
     if arguments.large and not arguments.suites:
         arguments.pytest = [*_LARGE_TESTS, "--capture=no", *arguments.pytest]
     runs_the_core = arguments.assertions and not arguments.suites and not arguments.pytest
@@ -173,6 +183,9 @@ def _e2e_settings(arguments: argparse.Namespace) -> dict[str, str]:
         settings["PG_PULSAR_CLUSTER_KILLS"] = str(arguments.cluster_chaos)
     if arguments.go_client:
         settings[GO_CLIENT_VARIABLE] = str(build_go_client())
+    if arguments.table_judges:
+        class_path()
+        settings["PG_PULSAR_TABLE_JUDGES"] = "1"
     if arguments.large:
         settings["PG_PULSAR_LARGE"] = "1"
     if arguments.upgrade_to:
@@ -225,12 +238,13 @@ def main() -> int:
         os.environ[ASSERTIONS_VARIABLE] = "1"
     if arguments.sanitize:
         os.environ[SANITIZE_VARIABLE] = "1"
+    needs_maven = arguments.table_judges and not peer_jars_are_cached() and not shutil.which("mvn")
     try:
         pg_config = install_prerequisites(
             broker="e2e" in suites,
             python="e2e" in suites,
             e2e="e2e" in suites,
-            extra=packages_for(suites),
+            extra=[*packages_for(suites), *(["maven"] if needs_maven else [])],
             postgres=arguments.pg,
         )
     except RigError as error:
