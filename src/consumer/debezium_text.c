@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 
@@ -134,11 +135,13 @@ count_text(const ValueType *type, int64 count)
 									  (Seconds){count * SECS_PER_DAY})
 					   : NULL;
 		case TIMESTAMPOID:
-			if (count == DEBEZIUM_INFINITY || count == DEBEZIUM_MINUS_INFINITY)
+			if (count >= DEBEZIUM_INFINITY || count <= DEBEZIUM_MINUS_INFINITY)
 				return count > 0 ? "infinity" : "-infinity";
 			return time_to_text(TIME_LOCAL_TIMESTAMP,
 								seconds_from_count(count, per_second));
 		case TIMEOID:
+			if (count == (int64) SECS_PER_DAY * per_second)
+				return "24:00:00";
 			return time_to_text(TIME_OF_DAY,
 								seconds_from_count(count, per_second));
 		default:
@@ -192,12 +195,101 @@ bits_text(const ValueType *type, Bytes bytes)
 	return text.data;
 }
 
+static char *
+member_text(const ValueType *type, const JsonbValue *object, const char *name)
+{
+	const JsonbValue *member = find_member(object, name);
+
+	if (member == NULL || member->type == jbvNull)
+		raise_misfit(type, object);
+	return published_text(type, member);
+}
+
+static char *
+point_text(const ValueType *type, const JsonbValue *point)
+{
+	return psprintf("(%s,%s)", member_text(type, point, "x"),
+					member_text(type, point, "y"));
+}
+
+static char *
+circle_text(const ValueType *type, const JsonbValue *circle)
+{
+	const JsonbValue *center = find_member(circle, "center");
+
+	if (center == NULL)
+		raise_misfit(type, circle);
+	return psprintf("<%s,%s>", point_text(type, center),
+					member_text(type, circle, "radius"));
+}
+
+static uint64
+little_endian(const uint8 *bytes, int len)
+{
+	uint64 number = 0;
+
+	while (len-- > 0)
+		number = number << 8 | bytes[len];
+	return number;
+}
+
+static char *
+coordinate_text(const uint8 *bytes)
+{
+	uint64 bits = little_endian(bytes, sizeof(uint64));
+	float8 number;
+
+	memcpy(&number, &bits, sizeof(number));
+	return double_to_shortest_decimal(number);
+}
+
+/* Of an lseg, a path, a box or a polygon. */
+static char *
+shape_text(const ValueType *type, const JsonbValue *shape)
+{
+	const size_t point_size = 2 * sizeof(float8);
+	bool is_ring = type->oid == BOXOID || type->oid == POLYGONOID;
+	size_t header_size = 1 + (is_ring ? 3 : 2) * sizeof(uint32);
+	const JsonbValue *member = find_member(shape, "wkb");
+	const JsonbValue *extensions = find_member(shape, "extensions");
+	const JsonbValue *closed =
+		extensions ? find_member(extensions, "closed") : NULL;
+	bool is_closed =
+		is_ring || (closed != NULL && string_equals(closed, "true"));
+	Bytes wkb = member ? bytes_of(type, member) : (Bytes){0};
+	StringInfoData text;
+	size_t n_points;
+
+	if (wkb.len < header_size + point_size ||
+		wkb.data[0] != WKB_LITTLE_ENDIAN ||
+		little_endian(wkb.data + 1, sizeof(uint32)) !=
+			(is_ring ? WKB_POLYGON : WKB_LINE_STRING))
+		raise_misfit(type, shape);
+	n_points =
+		little_endian(wkb.data + header_size - sizeof(uint32), sizeof(uint32));
+	if (wkb.len != header_size + (uint64) n_points * point_size)
+		raise_misfit(type, shape);
+	if (is_ring && n_points > 1)
+		n_points--;
+
+	/* A box has every other corner. */
+	initStringInfo(&text);
+	for (size_t i = 0; i < n_points; i += type->oid == BOXOID ? 2 : 1)
+	{
+		const uint8 *point = wkb.data + header_size + i * point_size;
+
+		appendStringInfo(&text, "%s(%s,%s)", i > 0 ? "," : "",
+						 coordinate_text(point),
+						 coordinate_text(point + sizeof(float8)));
+	}
+	return is_closed ? psprintf("(%s)", text.data)
+					 : psprintf("[%s]", text.data);
+}
+
 char *
 debezium_text(const ValueType *type, const JsonbValue *value)
 {
 	JsonbValue converted;
-	const JsonbValue *x;
-	const JsonbValue *y;
 	Jsonb *object;
 
 	if (value->type == jbvNull)
@@ -223,12 +315,18 @@ debezium_text(const ValueType *type, const JsonbValue *value)
 				return value->val.boolean ? "1" : "0";
 			return bits_text(type, bytes_of(type, value));
 		case POINTOID:
-			if ((x = find_member(value, "x")) == NULL ||
-				(y = find_member(value, "y")) == NULL || x->type == jbvNull ||
-				y->type == jbvNull)
-				raise_misfit(type, value);
-			return psprintf("(%s,%s)", published_text(type, x),
-							published_text(type, y));
+			return point_text(type, value);
+		case CIRCLEOID:
+			return circle_text(type, value);
+		case LINEOID:
+			return psprintf("{%s,%s,%s}", member_text(type, value, "a"),
+							member_text(type, value, "b"),
+							member_text(type, value, "c"));
+		case LSEGOID:
+		case PATHOID:
+		case BOXOID:
+		case POLYGONOID:
+			return shape_text(type, value);
 		default:
 			break;
 	}

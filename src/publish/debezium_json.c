@@ -25,26 +25,39 @@
 #include "convert.h"
 #include "publish/debezium_json.h"
 
+static bool
+is_among(const ValueType *type, const char *const *names)
+{
+	while (*names != NULL && !value_type_is_named(type, *names))
+		names++;
+	return *names != NULL;
+}
+
+/* Types that Debezium knows; and what it does with arrays of them. */
+static const char *const with_arrays[] = {
+	"bool",		"int2",		 "int4",	"int8",		 "oid",		  "float4",
+	"float8",	"numeric",	 "text",	"varchar",	 "bpchar",	  "char",
+	"citext",	"bytea",	 "uuid",	"json",		 "jsonb",	  "hstore",
+	"ltree",	"date",		 "time",	"timetz",	 "timestamp", "timestamptz",
+	"inet",		"cidr",		 "macaddr", "macaddr8",	 "int4range", "int8range",
+	"numrange", "daterange", "tsrange", "tstzrange", "tsvector",  "isbn",
+	NULL};
+static const char *const with_null_arrays[] = {
+	"bit", "box", "circle", "line", "lseg", "path", "polygon", NULL};
+static const char *const without_arrays[] = {
+	"interval", "money", "name", "point", "varbit", "xml", NULL};
+
 bool
 debezium_knows(const ValueType *type)
 {
-	static const char *const known[] = {
-		"bool",		 "int2",		"int4",		"int8",		 "oid",
-		"float4",	 "float8",		"numeric",	"money",	 "text",
-		"varchar",	 "bpchar",		"char",		"name",		 "citext",
-		"bytea",	 "uuid",		"xml",		"json",		 "jsonb",
-		"hstore",	 "ltree",		"date",		"time",		 "timetz",
-		"timestamp", "timestamptz", "interval", "bit",		 "varbit",
-		"point",	 "inet",		"cidr",		"macaddr",	 "macaddr8",
-		"int4range", "int8range",	"numrange", "daterange", "tsrange",
-		"tstzrange", "tsvector",	"isbn"};
+	const ValueType *scalar = type->element ? type->element : type;
 
-	if (type->element != NULL)
-		return debezium_knows(type->element);
-	for (int i = 0; i < lengthof(known); i++)
-		if (value_type_is_named(type, known[i]))
-			return true;
-	return type_is_enum(type->oid);
+	/* Nor does it know arrays of domains. */
+	if (type->element != NULL && get_element_type(type->oid) != scalar->oid)
+		return false;
+	return is_among(scalar, with_arrays) ||
+		   is_among(scalar, with_null_arrays) ||
+		   is_among(type, without_arrays) || type_is_enum(scalar->oid);
 }
 
 static void
@@ -69,6 +82,9 @@ append_decimal(StringInfo json, Datum numeric, bool has_fixed_scale, int scale)
 		appendStringInfoString(json, "null");
 		return;
 	}
+	if (!has_fixed_scale)
+		number =
+			numeric_value(DirectFunctionCall1(numeric_trim_scale, numeric));
 	scale = has_fixed_scale ? Max(scale, 0) : decimal_scale_of(&number);
 	if (!encoder_get_decimal(encoder_create(), &number, PG_INT32_MAX, scale,
 							 &unscaled))
@@ -98,10 +114,10 @@ count_of_timestamp(Timestamp timestamp, int32 typmod)
 	int64 count;
 
 	if (TIMESTAMP_IS_NOBEGIN(timestamp))
-		return DEBEZIUM_MINUS_INFINITY;
+		return unit == 1 ? PG_INT64_MIN : DEBEZIUM_MINUS_INFINITY;
 	if (TIMESTAMP_IS_NOEND(timestamp) ||
 		pg_add_s64_overflow(timestamp / unit, UNIX_EPOCH_USECS / unit, &count))
-		return DEBEZIUM_INFINITY;
+		return unit == 1 ? PG_INT64_MAX : DEBEZIUM_INFINITY;
 	return count;
 }
 
@@ -155,6 +171,11 @@ append_zoned_time(StringInfo json, const TimeTzADT *time)
 	int64 usecs = (time->time + time->zone * USECS_PER_SEC + USECS_PER_DAY) %
 				  USECS_PER_DAY;
 
+	if (time->time == USECS_PER_DAY && time->zone == 0)
+	{
+		appendStringInfoString(json, "\"24:00:00Z\"");
+		return;
+	}
 	appendStringInfo(
 		json, "\"%sZ\"",
 		time_to_text(TIME_OF_DAY, seconds_from_count(usecs, USECS_PER_SEC)));
@@ -179,31 +200,123 @@ append_bits(StringInfo json, const VarBit *bits, int32 typmod)
 		}
 	}
 	if (typmod == 1)
-		appendStringInfoString(json, len > 0 ? "true" : "false");
+		appendStringInfoString(json, n_bits == 0 ? "null"
+									 : len > 0	 ? "true"
+												 : "false");
 	else
 		append_base64(json, (Bytes){bytes, len});
+}
+
+/* "before" is the JSON that leads up to it. */
+static void
+append_member(StringInfo json, const char *before, float8 number)
+{
+	appendStringInfoString(json, before);
+	append_float(json, FLOAT8OID, Float8GetDatum(number));
+}
+
+static void
+put_point(Encoder *wkb, const Point *point)
+{
+	uint64 bits[2];
+
+	memcpy(bits, (float8[]){point->x, point->y}, sizeof(bits));
+	encoder_put_little_endian(wkb, bits[0], sizeof(uint64));
+	encoder_put_little_endian(wkb, bits[1], sizeof(uint64));
+}
+
+static void
+append_wkb(StringInfo json, WkbKind kind, const Point *points, int n_points)
+{
+	Encoder *wkb = encoder_create();
+	const Point *last = &points[n_points - 1];
+	bool needs_closing =
+		kind == WKB_POLYGON && (last->x != points->x || last->y != points->y);
+
+	encoder_put_little_endian(wkb, WKB_LITTLE_ENDIAN, 1);
+	encoder_put_little_endian(wkb, kind, sizeof(uint32));
+	if (kind == WKB_POLYGON)
+		encoder_put_little_endian(wkb, 1, sizeof(uint32)); /* rings */
+	if (kind != WKB_POINT)
+		encoder_put_little_endian(wkb, n_points + needs_closing,
+								  sizeof(uint32));
+	for (int i = 0; i < n_points; i++)
+		put_point(wkb, &points[i]);
+	if (needs_closing)
+		put_point(wkb, points);
+
+	appendStringInfoString(json, "\"wkb\":");
+	append_base64(json, bytes_of_buffer(&wkb->output));
+	appendStringInfoString(json, ",\"srid\":null");
 }
 
 static void
 append_point(StringInfo json, const Point *point)
 {
-	Encoder *wkb = encoder_create();
-	uint64 bits[2];
+	append_member(json, "{\"x\":", point->x);
+	append_member(json, ",\"y\":", point->y);
+	appendStringInfoChar(json, ',');
+	append_wkb(json, WKB_POINT, point, 1);
+	appendStringInfoChar(json, '}');
+}
 
-	/* Well-known binary: little-endian, and of type 1. */
-	memcpy(bits, (float8[]){point->x, point->y}, sizeof(bits));
-	encoder_put_little_endian(wkb, 1, 1);
-	encoder_put_little_endian(wkb, 1, sizeof(uint32));
-	encoder_put_little_endian(wkb, bits[0], sizeof(uint64));
-	encoder_put_little_endian(wkb, bits[1], sizeof(uint64));
+static void
+append_circle(StringInfo json, const CIRCLE *circle)
+{
+	appendStringInfoString(json, "{\"center\":");
+	append_point(json, &circle->center);
+	append_member(json, ",\"radius\":", circle->radius);
+	appendStringInfoChar(json, '}');
+}
 
-	appendStringInfoString(json, "{\"x\":");
-	append_float(json, FLOAT8OID, Float8GetDatum(point->x));
-	appendStringInfoString(json, ",\"y\":");
-	append_float(json, FLOAT8OID, Float8GetDatum(point->y));
-	appendStringInfoString(json, ",\"wkb\":");
-	append_base64(json, bytes_of_buffer(&wkb->output));
-	appendStringInfoString(json, ",\"srid\":null}");
+static void
+append_line(StringInfo json, const LINE *line)
+{
+	append_member(json, "{\"a\":", line->A);
+	append_member(json, ",\"b\":", line->B);
+	append_member(json, ",\"c\":", line->C);
+	appendStringInfoChar(json, '}');
+}
+
+/* "closed" is NULL for a shape that does not say. */
+static void
+append_shape(StringInfo json, const ValueType *type, const Point *points,
+			 int n_points, const char *closed)
+{
+	appendStringInfoChar(json, '{');
+	append_wkb(json,
+			   type->oid == BOXOID || type->oid == POLYGONOID ? WKB_POLYGON
+															  : WKB_LINE_STRING,
+			   points, n_points);
+	appendStringInfo(json, ",\"extensions\":{\"type\":\"%s\"", type->name);
+	if (closed != NULL)
+		appendStringInfo(json, ",\"closed\":\"%s\"", closed);
+	appendStringInfoString(json, "}}");
+}
+
+static void
+append_box(StringInfo json, const ValueType *type, const BOX *box)
+{
+	Point ring[] = {box->high,
+					{box->high.x, box->low.y},
+					box->low,
+					{box->low.x, box->high.y},
+					box->high};
+
+	append_shape(json, type, ring, lengthof(ring), NULL);
+}
+
+static void
+append_path(StringInfo json, const ValueType *type, const PATH *path)
+{
+	append_shape(json, type, path->p, path->npts,
+				 path->closed ? "true" : "false");
+}
+
+static void
+append_polygon(StringInfo json, const ValueType *type, const POLYGON *polygon)
+{
+	append_shape(json, type, polygon->p, polygon->npts, NULL);
 }
 
 /* hstore's text is "a"=>"b", "c"=>NULL, with backslashes for escapes. */
@@ -296,8 +409,29 @@ append_debezium_value(StringInfo json, ValueType *type, Datum value)
 		case POINTOID:
 			append_point(json, DatumGetPointP(value));
 			break;
+		case CIRCLEOID:
+			append_circle(json, DatumGetCircleP(value));
+			break;
+		case LINEOID:
+			append_line(json, DatumGetLineP(value));
+			break;
+		case LSEGOID:
+			append_shape(json, type, DatumGetLsegP(value)->p, 2, NULL);
+			break;
+		case BOXOID:
+			append_box(json, type, DatumGetBoxP(value));
+			break;
+		case PATHOID:
+			append_path(json, type, DatumGetPathP(value));
+			break;
+		case POLYGONOID:
+			append_polygon(json, type, DatumGetPolygonP(value));
+			break;
 		default:
-			if (type->element != NULL)
+			if (type->element != NULL &&
+				is_among(type->element, with_null_arrays))
+				appendStringInfoString(json, "null");
+			else if (type->element != NULL)
 				append_elements(json, type, value, append_debezium_value);
 			else if (value_type_is_named(type, "hstore"))
 				append_hstore(json, value_text(type, value));
@@ -309,32 +443,65 @@ append_debezium_value(StringInfo json, ValueType *type, Datum value)
 void
 append_debezium_zero(StringInfo json, ValueType *type)
 {
-	static const struct
-	{
-		Oid type;
-		const char *json;
-	} zeroes[] = {{BOOLOID, "false"},
-				  {INT2OID, "0"},
-				  {INT4OID, "0"},
-				  {INT8OID, "0"},
-				  {OIDOID, "0"},
-				  {FLOAT4OID, "0.0"},
-				  {FLOAT8OID, "0.0"},
-				  {MONEYOID, "\"AA==\""},
-				  {DATEOID, "0"},
-				  {TIMEOID, "0"},
-				  {TIMESTAMPOID, "0"},
-				  {INTERVALOID, "0"},
-				  {TIMETZOID, "\"00:00:00Z\""}};
-	const char *zero = type->element ? "[]" : "\"\"";
+	static const Point corners[] = {{0, 0}, {1, 0}, {0, 1}};
 
-	for (int i = 0; i < lengthof(zeroes); i++)
-		if (zeroes[i].type == type->oid)
-			zero = zeroes[i].json;
-	if (type->oid == NUMERICOID)
-		append_debezium_value(json, type, NumericGetDatum(int64_to_numeric(0)));
-	else if (type->oid == TIMESTAMPTZOID)
-		append_instant(json, -UNIX_EPOCH_USECS, type->typmod);
-	else
-		appendStringInfoString(json, zero);
+	switch (type->oid)
+	{
+		case BOOLOID:
+			appendStringInfoString(json, "false");
+			break;
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case OIDOID:
+		case DATEOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case INTERVALOID:
+			appendStringInfoString(json, "0");
+			break;
+		case FLOAT4OID:
+		case FLOAT8OID:
+			appendStringInfoString(json, "0.0");
+			break;
+		case NUMERICOID:
+		case MONEYOID:
+			append_decimal(json, NumericGetDatum(int64_to_numeric(0)),
+						   type->oid == MONEYOID || type->typmod >= VARHDRSZ,
+						   0);
+			break;
+		case TIMETZOID:
+			escape_json(json, "00:00:00Z");
+			break;
+		case TIMESTAMPTZOID:
+			escape_json(json, "1970-01-01T00:00:00Z");
+			break;
+		case BITOID:
+		case VARBITOID:
+			appendStringInfoString(json, type->typmod == 1 ? "false" : "\"\"");
+			break;
+		case POINTOID:
+			append_point(json, corners);
+			break;
+		case CIRCLEOID:
+			append_circle(json, &(CIRCLE){.radius = 0});
+			break;
+		case LINEOID:
+			append_line(json, &(LINE){.B = 1});
+			break;
+		case BOXOID:
+			append_box(json, type, &(BOX){.low = {1, 1}});
+			break;
+		case LSEGOID:
+		case PATHOID:
+		case POLYGONOID:
+			append_shape(json, type, corners, type->oid == POLYGONOID ? 3 : 2,
+						 NULL);
+			break;
+		default:
+			appendStringInfoString(json, type->element ? "[]"
+										 : value_type_is_named(type, "hstore")
+											 ? "\"{}\""
+											 : "\"\"");
+	}
 }
