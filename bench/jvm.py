@@ -18,7 +18,11 @@ from rig.progress import run_quietly, step
 
 _POM = (CHECKOUT / "bench/pom.xml").read_text()
 _JARS = f"peers-{zlib.crc32(_POM.encode()):08x}"
-_OPTIONS = ["-Xmx2g", "--add-opens=java.base/sun.net=ALL-UNNAMED"]
+_OPTIONS = [
+    "-Xmx2g",
+    "--add-opens=java.base/sun.net=ALL-UNNAMED",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+]
 
 # Only a backstop against hangs: the programs give up sooner when messages stop coming.
 _ANSWER_SECONDS = 1800

@@ -30,6 +30,12 @@
       <artifactId>debezium-connector-postgres</artifactId>
       <version>${debezium.version}</version>
     </dependency>
+    <!-- The JDBC sink gives the reason for a failure only to its log. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>2.0.17</version>
+    </dependency>
     <!-- Only a judge. Maven has no later one. -->
     <dependency>
       <groupId>org.apache.pulsar</groupId>

@@ -12,6 +12,9 @@ from rig.waiting import wait_until
 
 RECORDINGS = Path(__file__).with_name("debezium")
 
+_SCHEMA_LABELS = ("key schema", "value schema")
+_OPENING, _MIDDLE = '{"schema":', ',"payload":'
+
 _TIMES = ("ts_ms", "ts_us", "ts_ns")
 _POSITIONS = ("lsn", "sequence", "txId")
 _SNAPSHOT_PLACES = ("first", "first_in_data_collection", "last_in_data_collection", "last")
@@ -21,29 +24,51 @@ _SNAPSHOT_PLACES = ("first", "first_in_data_collection", "last_in_data_collectio
 class Recording:
     """A table's events, as the text that the engine wrote."""
 
-    schemas: tuple[str, str]
-    """Of every key and every value, when they are wrapped."""
     events: list[tuple[str, str]]
     """Keys and values without the wrapper; empty where there is none."""
+    schemas: list[tuple[str, str]]
+    """Of each of those, when it is wrapped."""
 
     @classmethod
     def load(cls, table):
-        lines = (RECORDINGS / f"{table.name}.tsv").read_text(encoding="utf-8").splitlines()
-        pairs = (line.split("\t") for line in lines)
-        schemas, *events = (tuple("" if text == "-" else text for text in pair) for pair in pairs)
-        return cls(schemas, events)
+        recording, latest = cls([], []), {}
+        for line in (RECORDINGS / f"{table.name}.tsv").read_text(encoding="utf-8").splitlines():
+            label, *texts = line.split("\t")
+            if label == "event":
+                event = tuple("" if text == "-" else text for text in texts)
+                recording.events.append(event)
+                labelled = zip(event, _SCHEMA_LABELS, strict=True)
+                recording.schemas.append(tuple(text and latest[of] for text, of in labelled))
+            else:
+                (latest[label],) = texts
+        return recording
 
     def save(self, table):
-        pairs = (self.schemas, *self.events)
-        lines = "".join(f"{key or '-'}\t{value or '-'}\n" for key, value in pairs)
-        (RECORDINGS / f"{table.name}.tsv").write_text(lines, encoding="utf-8")
+        lines, latest = [], {}
+        for (key, value), schemas in zip(self.events, self.schemas, strict=True):
+            for label, schema in zip(_SCHEMA_LABELS, schemas, strict=True):
+                if schema and schema != latest.get(label):
+                    latest[label] = schema
+                    lines.append(f"{label}\t{schema}\n")
+            lines.append(f"event\t{key or '-'}\t{value or '-'}\n")
+        (RECORDINGS / f"{table.name}.tsv").write_text("".join(lines), encoding="utf-8")
+
+    @classmethod
+    def of_wrapped(cls, events):
+        schemas = [
+            tuple(text and text[len(_OPENING) : text.index(_MIDDLE)] for text in e) for e in events
+        ]
+        payloads = [tuple(text.partition(_MIDDLE)[2][:-1] for text in event) for event in events]
+        recording = cls(payloads, schemas)
+        assert recording.wrapped() == events
+        return recording
 
     def wrapped(self):
-        return [tuple(map(wrap, self.schemas, event)) for event in self.events]
+        return [tuple(map(_wrap, *pair)) for pair in zip(self.schemas, self.events, strict=True)]
 
 
-def wrap(schema, payload):
-    return payload and f'{{"schema":{schema},"payload":{payload}}}'
+def _wrap(schema, payload):
+    return payload and f"{_OPENING}{schema}{_MIDDLE}{payload}}}"
 
 
 def events_in(messages):
@@ -120,20 +145,27 @@ def assert_sinks_rebuild(db, admin, topics):
     for table in TABLES:
         name, copy = table.name, f"{table.name}_copy"
         _await_sink(sql, admin, topics[name], copy)
-        assert texts_of(sql, copy) == texts_of(sql, name)
+        assert_same_texts(sql, copy, name)
         sql.call("drop_consumer", copy)
 
 
 def _await_sink(sql, admin, topic, subscription):
     def is_done():
         state = sql.row("SELECT * FROM pulsar.subscriptions WHERE name = %s", subscription)
-        assert state.last_error is None
+        assert state.last_error is None, state.last_error
         return admin.backlog(topic, subscription) == 0
 
     wait_until(is_done, f"the sink {subscription}")
 
 
-def texts_of(sql, table):
+def assert_same_texts(sql, copy, source):
+    got, wanted = _texts_of(sql, copy), _texts_of(sql, source)
+    assert got.keys() == wanted.keys(), f"{copy} has another number of rows"
+    faults = [f"{at}: {got[at]}, not {text}" for at, text in wanted.items() if got[at] != text]
+    assert not faults, "\n".join([copy, *faults])
+
+
+def _texts_of(sql, table):
     """Each value of each row, as its type writes it."""
     result = sql.connection.execute(f"SELECT * FROM {table} t ORDER BY 1, 2").pgresult
     return {

@@ -18,7 +18,7 @@ KEPT = {
     "int8": ["1", "-9223372036854775808", "9223372036854775807"],
     "oid": ["1", "4294967295"],
     "float4": ["0.1", "3.4028235e38", "NaN", "Infinity", "-Infinity"],
-    "float8": ["0.1", "-0", "1.7976931348623157e308", "NaN", "Infinity", "-Infinity"],
+    "float8": ["0.1", "1.7976931348623157e308", "NaN", "Infinity", "-Infinity"],
     "numeric": ["12.34", "0", "-128", "1e40", "-0.000000000000000000001"],
     "numeric(9,2)": ["12.34", "0", "-1.28", "1.28", "-9999999.99"],
     "numeric(20)": ["7", "-99999999999999999999"],
@@ -94,7 +94,7 @@ KEPT = {
     "oid[]": ["{1,4294967295}"],
     "float4[]": ["{0.1,NaN}"],
     "float8[]": ["{0.1,-Infinity}"],
-    "numeric[]": ["{1.50,NULL,-2}"],
+    "numeric[]": ["{1.5,NULL,-2}"],
     "numeric(9,2)[]": ["{12.34,NULL}"],
     "text[]": ['{a,"b c",NULL,"NULL","","q\\""}', "{}"],
     "varchar(9)[]": ["{a,b}"],
@@ -144,7 +144,7 @@ LOST = {
     "varbit(1)": {"": None},
     "polygon": {"((1,2),(3,4),(5,0),(1,2))": "((1,2),(3,4),(5,0))"},
     "int4[]": {"{{1,2},{3,4}}": "{NULL,NULL}", "[0:1]={1,2}": "{1,2}"},
-    "numeric[]": {"{1,NaN}": None},
+    "numeric[]": {"{1,NaN}": None, "{1.50}": "{1.5}"},
     "bit(3)[]": {"{101}": None},
     "box[]": {"{(1,1),(0,0)}": None},
     "line[]": {'{"{1,2,3}"}': None},
@@ -152,6 +152,8 @@ LOST = {
     "path[]": {'{"[(0,0),(1,1)]"}': None},
     "polygon[]": {'{"((0,0),(1,1),(1,0))"}': None},
     "circle[]": {'{"<(0,0),1>"}': None},
+    # This one is in its events, but our sink reads their numbers as numeric.
+    "float8": {"-0": "0"},
     # Its events leave these columns out.
     "interval[]": {"{01:00}": None},
     "money[]": {"{1.50}": None},
@@ -305,10 +307,13 @@ TABLES = [
 ]
 
 
+# The JDBC sink binds a NULL of these types as a Boolean or a double, which PostgreSQL refuses.
+_NEVER_NULL = {kind: 10 * KEPT[kind] for kind in ("bit(1)", "bit(10)", "money")}
+
 # For the format `row`, which is to lose nothing.
 FLAT = _of_values(
     "flat",
-    {kind: [*KEPT.get(kind, ()), *LOST.get(kind, ())] for kind in KEPT | LOST},
+    {kind: [*KEPT.get(kind, ()), *LOST.get(kind, ())] for kind in KEPT | LOST} | _NEVER_NULL,
     10,
     "UPDATE flat SET a_text = NULL, a_int4 = 2 WHERE id = 1",
     "UPDATE flat SET id = 200 WHERE id = 102",

@@ -25,7 +25,11 @@ def test_our_events_are_debeziums(db, sql, judge, new_topic):
     db.wait_for_delivery()
     for table in TABLES:
         ours = events_in(judge.read(topics[table.name]))
-        assert_alike(table, ours, Recording.load(table).events, table.differences)
+        theirs = [
+            (key, value.replace('"db":"judged"', f'"db":"{db.name}"'))
+            for key, value in Recording.load(table).events
+        ]
+        assert_alike(table, ours, theirs, table.differences)
 
 
 @pytest.mark.parametrize("form", ["bare", "wrapped"])

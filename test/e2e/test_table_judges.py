@@ -3,7 +3,6 @@
 With PG_PULSAR_RECORD=1, the engine's events replace the recordings in debezium/.
 """
 
-import json
 import os
 import uuid
 from contextlib import ExitStack, closing
@@ -16,11 +15,10 @@ from bench.servers import DurableCluster
 from debezium_events import (
     Recording,
     assert_alike,
+    assert_same_texts,
     assert_sinks_rebuild,
     events_in,
     publish_all,
-    texts_of,
-    wrap,
 )
 from judged_tables import FLAT, TABLES
 from rig.database import Database
@@ -42,6 +40,7 @@ def topics_of(writer):
 def tcp_cluster(installation):
     with DurableCluster(installation, {"fsync": "off"}) as started:
         yield started
+        print(started.log()[-20_000:])
         assert started.crashes() == []
 
 
@@ -99,22 +98,18 @@ def test_our_events_are_the_engines(written, table):
     assert_alike(table, written["ours", table.name], written["bare", table.name], table.differences)
 
 
-def unwrap(schema, text):
-    payload = text.removeprefix(f'{{"schema":{schema},"payload":').removesuffix("}")
-    assert wrap(schema, payload) == text
-    return payload
-
-
 @each_table
 def test_the_recordings_are_the_engines(written, table):
-    bare, wrapped = (written[form, table.name] for form in FORMS)
-    schemas = tuple(json.dumps(json.loads(t)["schema"], separators=(",", ":")) for t in wrapped[0])
+    bare, wrapped = (
+        written["bare", table.name],
+        Recording.of_wrapped(written["wrapped", table.name]),
+    )
     if os.environ.get("PG_PULSAR_RECORD"):
-        Recording(schemas, bare).save(table)
+        Recording(bare, wrapped.schemas).save(table)
     recording = Recording.load(table)
-    assert recording.schemas == schemas
+    assert recording.schemas == wrapped.schemas
     assert_alike(table, recording.events, bare)
-    assert_alike(table, recording.events, [tuple(map(unwrap, schemas, e)) for e in wrapped])
+    assert_alike(table, recording.events, wrapped.events)
 
 
 @pytest.mark.usefixtures("written")
@@ -137,12 +132,13 @@ def test_the_jdbc_sink_applies_our_rows(tcp_cluster, shared_broker, start_java, 
                 "start",
                 f"jdbcUrl=jdbc:postgresql://{address}?stringtype=unspecified",
                 "tableName=flat_copy",
+                "insertMode=UPSERT",
                 "key=id",
                 f"nonKey={','.join(column.name for column in columns[1:])}",
             )
             rows = sql.value("SELECT count(*) FROM flat")
             sink.ask("consume", rows)
-            assert texts_of(sql, "flat_copy") == texts_of(sql, "flat")
+            assert_same_texts(sql, "flat_copy", "flat")
             judged_tables.change(sql, [FLAT])
             sink.ask("consume", FLAT.events - rows)
-            assert texts_of(sql, "flat_copy") == texts_of(sql, "flat")
+            assert_same_texts(sql, "flat_copy", "flat")
