@@ -8,7 +8,7 @@
  *
  * - inline: the payload is a pair of the encoded key and value;
  * - separated: the payload is the value, and the message's key is the encoded
- *key in Base64.
+ *   key in Base64.
  *
  * Nothing here calls users' code or holds anything but memory.
  *

@@ -4,9 +4,9 @@
  *	  What the decoders share: a cursor over a payload, and its limits.
  *
  * Payloads come from other programs.  A length is checked against the bytes
- *that remain.  That is not enough for the result's size, since a value of Avro
- *can take no bytes and one of Protobuf can be implied.  So values and text are
- * counted before they are made.
+ * that remain.  That is not enough for the result's size, since a value of
+ * Avro can take no bytes and one of Protobuf can be implied.  So values and
+ * text are counted before they are made.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,10 +3,10 @@
  * definition.c
  *	  Between the definitions of set_schema and Pulsar's schemas.
  *
- * For most types a definition is the schema's data.  But the data of a KeyValue
- * schema is binary: a pair of its halves' data, each after a length of 4 bytes.
- * Their types and properties are among its own properties.  So its definition
- *is JSON of our own:
+ * For most types a definition is the schema's data.  But the data of a
+ * KeyValue schema is binary: a pair of its halves' data, each after a length
+ * of 4 bytes.  Their types and properties are among its own properties.  So
+ * its definition is JSON of our own:
  *
  * 	{"encoding": "separated",
  * 	 "key": {"type": "string"},

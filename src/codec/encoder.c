@@ -4,11 +4,11 @@
  *	  What the encoders share: their output, and saying what does not fit.
  *
  * A value that does not fit is no error at first, since another branch of a
- *union may take it.  The encoders return false, and leave their output
- *unfinished.
+ * union may take it.  The encoders return false, and leave their output
+ * unfinished.
  *
  * A misfit names the field but never quotes the value.  That may come from a
- *row which the sender's trigger can read and the sender cannot.
+ * row which the sender's trigger can read and the sender cannot.
  *
  *-------------------------------------------------------------------------
  */

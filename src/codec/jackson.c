@@ -4,16 +4,17 @@
  *	  JSON as the Java client writes it, on a topic of type JSON.
  *
  * Such a topic has an Avro schema, but its messages are not Avro's JSON
- *encoding. They are what the library Jackson makes of a Java object:
+ * encoding.  They are what the library Jackson makes of a Java object:
  *
  * - bytes are Base64;
  * - a date, a time of day or a local timestamp is an array of its parts;
  * - an instant is seconds, always with a point, whatever unit the schema names.
  *
  * Kafka Connect, and so Debezium, writes times as integers in the schema's
- *unit, and decimals as Base64.  Nothing holds a writer to the schema, so
- *whatever has none of these forms is left as it is.  So is the value of a union
- *that has several types besides null, since nothing says which is meant.
+ * unit, and decimals as Base64.  Nothing holds a writer to the schema, so
+ * whatever has none of these forms is left as it is.  So is the value of a
+ * union that has several types besides null, since nothing says which is
+ * meant.
  *
  *-------------------------------------------------------------------------
  */

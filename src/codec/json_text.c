@@ -4,9 +4,9 @@
  *	  Between JSON in UTF-8 and jsonb.
  *
  * The parser is PostgreSQL's.  What other programs write and jsonb cannot hold
- *is rewritten first, into the forms that the other decoders give it.  \u0000
- *and the characters that the database's encoding lacks become \xNN, and a bare
- *NaN or Infinity becomes a string.
+ * is rewritten first, into the forms that the other decoders give it.  \u0000
+ * and the characters that the database's encoding lacks become \xNN, and a
+ * bare NaN or Infinity becomes a string.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  Pulsar's schemas for one string, number or time.
  *
  * Numbers are big-endian.  An Instant is seconds since 1970 and then
- *nanoseconds; a LocalDateTime is days since then, and nanoseconds of the day.
+ * nanoseconds; a LocalDateTime is days since then, and nanoseconds of the day.
  *
  *-------------------------------------------------------------------------
  */

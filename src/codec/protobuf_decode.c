@@ -7,7 +7,7 @@
  * message is read in two steps: its fields' occurrences are gathered, and then
  * each field is decoded.  Of a scalar, a map's key or a oneof, the last
  * occurrence counts.  Those of a message are merged, by reading them as its
- *parts.
+ * parts.
  *
  *-------------------------------------------------------------------------
  */

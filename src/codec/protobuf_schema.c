@@ -4,9 +4,9 @@
  *	  Compiling a schema of type PROTOBUF_NATIVE.
  *
  * Its definition is JSON that names the root message, and has a
- *FileDescriptorSet in Base64.  The files of the set come in any order, so all
- *types get their names before any field is compiled.  Extensions and services
- *are ignored.
+ * FileDescriptorSet in Base64.  The files of the set come in any order, so all
+ * types get their names before any field is compiled.  Extensions and services
+ * are ignored.
  *
  *-------------------------------------------------------------------------
  */

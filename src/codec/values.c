@@ -4,8 +4,8 @@
  *	  Making and taking apart the values of jsonb.
  *
  * The decoders build a tree of JsonbValues themselves, not with
- *pushJsonbValue(). That lets the keys of a record be sorted once, when its
- *schema is compiled.
+ * pushJsonbValue().  That lets the keys of a record be sorted once, when its
+ * schema is compiled.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  From a field of Debezium's to the text of a column's value.
  *
  * The event does not say what a number counts, or what scale it has.  The
- *column's type does, and so must be the one that it has at the source.
+ * column's type does, and so must be the one that it has at the source.
  *
  *-------------------------------------------------------------------------
  */

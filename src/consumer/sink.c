@@ -4,17 +4,17 @@
  *	  Applying a batch of messages to a table.
  *
  * The events of a key come in order, but those of different keys do not.  So
- *each event of a published table says what its table was like:
+ * each event of a published table says what its table was like:
  *
  * - When it was last truncated.  The first event with a later time empties the
  *   sink's table, and from then on those with an earlier one are skipped.
  * - Its layout.  An older event's fields go to the columns as they are called
- *now. One with a type that has changed is skipped, since a snapshot follows
- *that.
+ *   now.  One with a type that has changed is skipped, since a snapshot
+ *   follows that.
  *
  * The sink stores the latest of both.  A worker that changes them has the sink
  * locked exclusively, and any other that applies rows has it locked for
- *sharing.
+ * sharing.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,8 +4,8 @@
  *	  Changing a sink's table as its source has changed.
  *
  * This is on_new_column = 'add'.  Columns are added, renamed and given other
- *types. One that the source has dropped keeps its values, and may be null from
- *then on.
+ * types.  One that the source has dropped keeps its values, and may be null
+ * from then on.
  *
  *-------------------------------------------------------------------------
  */

@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "codec/json_text.h"
@@ -31,6 +32,9 @@ event_reader_create(const ConsumerXact *xact, SinkMode mode)
 	EventReader reader = {xact, mode,
 						  lookup_rowtype_tupdesc_copy(message_type_oid(), -1)};
 
+	reader.decoding_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_pulsar decoding",
+							  64 * 1024, 64 * 1024, ALLOCSET_DEFAULT_MAXSIZE);
 	if (reader.message_row->natts != N_MESSAGE_COLUMNS)
 		elog(ERROR, "pulsar.message does not match the pg_pulsar library");
 	return reader;
@@ -71,8 +75,16 @@ static const JsonbValue *
 decode(EventReader *reader, const MessageRow *row, const Message *message,
 	   PartDecoder part)
 {
+	MemoryContext caller = MemoryContextSwitchTo(reader->decoding_memory);
 	Jsonb *json = decode_by_schema(reader, row, message, part);
-	const JsonbValue *value = json ? root_value(json) : NULL;
+	const JsonbValue *value;
+
+	/* Decoding takes many times the memory that its result does. */
+	MemoryContextSwitchTo(caller);
+	value = json
+				? root_value(memcpy(palloc(VARSIZE(json)), json, VARSIZE(json)))
+				: NULL;
+	MemoryContextReset(reader->decoding_memory);
 
 	if (is_string(value) &&
 		(json = json_try_parse(utf8_from_server(

@@ -45,6 +45,7 @@ typedef struct EventReader
 	const ConsumerXact *xact;
 	SinkMode mode;
 	TupleDesc message_row;
+	MemoryContext decoding_memory;
 	bool knows_source;
 	SchemaSource source;
 	const JsonbValue *layout_text; /* the last that was parsed */

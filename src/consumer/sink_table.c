@@ -4,11 +4,11 @@
  *	  Applying changes to a sink's table, by sets.
  *
  * The changes of each key are merged into one.  Then there is a DELETE, a
- *SELECT that finds which rows exist, and an UPDATE and an INSERT for each set
- *of columns that rows have.  Values are passed as arrays of text.
+ * SELECT that finds which rows exist, and an UPDATE and an INSERT for each set
+ * of columns that rows have.  Values are passed as arrays of text.
  *
  * INSERT ... ON CONFLICT would not do: it checks NOT NULL for the columns that
- *an update leaves alone, and needs a unique index that is not deferrable.
+ * an update leaves alone, and needs a unique index that is not deferrable.
  *
  *-------------------------------------------------------------------------
  */

@@ -46,9 +46,14 @@ receive(ConsumerXact *xact, bool only_one, BatchMessage **messages)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	int n_messages;
+	int nest_level;
 
 	consumer_xact_begin(xact);
 	pgstat_report_appname(xact->subscription.name);
+
+	/* The batch is about to be in memory anyway, so it need not go to a file.
+	 */
+	nest_level = override_settings((const char *[]){"work_mem", "256MB", NULL});
 	consumer_xact_execute(
 		RECEIVE_QUERY, xact->subscription.name, INT4OID,
 		Int32GetDatum(only_one ? 1 : xact->consumer.batch_size));
@@ -71,6 +76,7 @@ receive(ConsumerXact *xact, bool only_one, BatchMessage **messages)
 				DatumGetInt32(SPI_getbinval(tuple, descriptor, 4, &is_null)),
 		};
 	}
+	AtEOXact_GUC(true, nest_level);
 	consumer_xact_commit();
 	MemoryContextSwitchTo(caller);
 	return n_messages;

@@ -12,7 +12,7 @@
  *   come after its new row.
  *
  * Rows that go without row events are sent as deletes if they are few.
- *Otherwise the whole table is sent anew, after an event that truncates it.
+ * Otherwise the whole table is sent anew, after an event that truncates it.
  *
  *-------------------------------------------------------------------------
  */

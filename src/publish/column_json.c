@@ -5,7 +5,7 @@
  *
  * A string is always text that the type's input function reads, and null is
  * always NULL.  So a JSON null within jsonb is the string "null".  Other kinds
- *of JSON are used only where they come back as the very same value.
+ * of JSON are used only where they come back as the very same value.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  Writing a column's values as Debezium does.
  *
  * That is with its default settings, and Kafka Connect's JSON without schemas.
- * Some values lose something that way; docs/tables.md lists them.
+ * Some values lose something that way; docs/whole-tables.md lists them.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,9 @@
  * events.c
  *	  Sending a published table's events.
  *
- * An event is sent in the transaction of its change, but with the rights of the
- * role that has published the table.  For its properties, see store/layout.c
- *and consumer/sink.c.
+ * An event is sent in the transaction of its change, but with the rights of
+ * the role that has published the table.  For its properties, see
+ * store/layout.c and consumer/sink.c.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,8 +4,8 @@
  *	  Following the DDL that concerns published tables.
  *
  * Before and while a statement runs, we note which tables it touches, and what
- *of that will not show in the catalogs.  Afterwards, in the same transaction,
- *each publication that covers one of them is compared with its table; see
+ * of that will not show in the catalogs.  Afterwards, in the same transaction,
+ * each publication that covers one of them is compared with its table; see
  * definition.c.  None of this refuses a statement.
  *
  *-------------------------------------------------------------------------

@@ -10,9 +10,9 @@
  *    those either has committed, and then we have its change, or commits after
  *    us.  So the journal has the two in the right order.
  * 2. It never waits for a row.  Those that are locked become ranges of their
- *own, for a little later.
+ *    own, for a little later.
  * 3. What is left of the range commits with the messages.  So after a crash or
- *a failover, the snapshot goes on where it was.
+ *    a failover, the snapshot goes on where it was.
  *
  * A chunk waits until the last but one has been delivered, which keeps both the
  * backlog small and the relay busy.

@@ -8,11 +8,11 @@
  * may be read-only, or roll back because of the very message.
  *
  * A version can come to stand for another schema (see store/registry.h), and
- *the broker gives no notice of that.  So we ask again: whenever a session has a
- * message that is newer than the last answer, and at intervals while sessions
- * receive messages of that version.  The latter covers messages that are stored
- * or become dead letters without having been decoded.  For how the times of the
- * answers are used, see xact/writer_schemas.c.
+ * the broker gives no notice of that.  So we ask again: whenever a session has
+ * a message that is newer than the last answer, and at intervals while
+ * sessions receive messages of that version.  The latter covers messages that
+ * are stored or become dead letters without having been decoded.  For how the
+ * times of the answers are used, see xact/writer_schemas.c.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,8 +4,8 @@
  *	  The columns that a published table's events have.
  *
  * The publication stores its layout, each event carries it, and a sink keeps
- *the latest that it has seen.  It is JSON, with an id, a name and a type for
- *each column:
+ * the latest that it has seen.  It is JSON, with an id, a name and a type for
+ * each column:
  *
  * 	{"since": 1700000000000000, "columns": [[1, "id", "bigint"], ...]}
  *

@@ -4,8 +4,9 @@
  *	  The schemas with which messages are sent to topics.
  *
  * A binary schema that is replaced moves to another table, and stays there for
- *as long as its server exists.  A transaction that is open or prepared may have
- * encoded messages with it, and nothing shows when the last of those has ended.
+ * as long as its server exists.  A transaction that is open or prepared may
+ * have encoded messages with it, and nothing shows when the last of those has
+ * ended.
  *
  *-------------------------------------------------------------------------
  */

@@ -10,13 +10,13 @@
  *    the first such generation is meant.
  * 2. If it is later than the broker's last answer, the relay asks again.  One
  *    answer serves for a whole batch of messages.  If the broker gives none,
- *the newest generation is taken.
+ *    the newest generation is taken.
  * 3. If it is between two generations, the message may be of either.  The later
  *    one is tried first.  The same goes for all older messages if the server's
  *    address has changed between the two.
  *
  * So a session that keeps up with a topic asks once for each batch, and one
- *that reads old messages never does.
+ * that reads old messages never does.
  *
  *-------------------------------------------------------------------------
  */

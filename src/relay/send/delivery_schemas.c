@@ -4,15 +4,16 @@
  *	  The schemas of one delivery's messages for one topic.
  *
  * 1. A message that txn_send has encoded keeps its schema, even if the topic
- *has been given another since.  Any other takes the topic's present schema.
- *That is read after the delivery's rows, so it is never older than they are.
+ *    has been given another since.  Any other takes the topic's present
+ *    schema.  That is read after the delivery's rows, so it is never older
+ *    than they are.
  * 2. Each producer is offered the schemas in the order of their first use.  So
  *    the broker numbers them, and checks their compatibility, in that order.
  * 3. If it refuses the present schema, the first row that needs it is blocked.
- *    The same goes for any schema of a published table.
- *    If it refuses one that has been replaced, those messages are encoded anew
- *    with the present one, as they are sent.  So is JSON that was sent before
- *its topic had a binary schema.  A message that does not fit blocks its row.
+ *    The same goes for any schema of a published table.  If it refuses one
+ *    that has been replaced, those messages are encoded anew with the present
+ *    one, as they are sent.  So is JSON that was sent before its topic had a
+ *    binary schema.  A message that does not fit blocks its row.
  *
  * The journal is never rewritten, so each attempt decides anew.  A message is
  * routed by the key that the journal has, so that all attempts agree on that.
