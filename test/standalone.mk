@@ -86,9 +86,11 @@ build/fuzz/sample.descriptors: test/fuzz_codecs/sample.proto
 	@mkdir -p $(@D)
 	$(PROTOC) --proto_path=$(<D) --descriptor_set_out=$@ $<
 
+# PostgreSQL's headers may be configured for GCC, whose printf attribute clang does not know.
 build/fuzzable/%.o: %.c | $(PROTOCOL).h
 	@mkdir -p $(@D)
-	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -fsanitize=fuzzer-no-link -fPIC -MMD -MP -c -o $@ $<
+	$(CLANG_FOR_FUZZING) $(STANDALONE_CFLAGS) -Wno-ignored-attributes -fsanitize=fuzzer-no-link \
+		-fPIC -MMD -MP -c -o $@ $<
 
 build/fuzz/%: build/fuzzable/test/fuzz/%.o $(FUZZ_OBJS)
 	@mkdir -p $(@D)

@@ -328,7 +328,7 @@ pg_pulsar_set_schema(PG_FUNCTION_ARGS)
 {
 	const Server *server = server_to_update(fcinfo, ARG_SERVER, "set_schema()");
 	char topic[TOPIC_NAME_SIZE];
-	TopicSchema schema;
+	TopicSchema schema = {0};
 	TopicSchema old;
 
 	whole_topic_argument(fcinfo, server, topic);

@@ -572,7 +572,7 @@ encode_union(AvroEncoder *avro, const AvroType *type, const JsonbValue *value)
 								 ? find_member(value, AVRO_BRANCH_MARK)
 								 : NULL;
 	const AvroType **marked =
-		is_string(mark)
+		mark != NULL && is_string(mark)
 			? names_find(avro->schema->names, type, string_bytes(mark))
 			: NULL;
 

@@ -31,9 +31,10 @@ def wait_for_rows(sql, rows, query="TABLE t ORDER BY 1"):
         assert sql.rows(query) == rows
 
 
-def wait_for_failure(sql):
-    query = "SELECT last_error FROM pulsar.subscriptions WHERE state = 'failed'"
-    return wait_until(lambda: sql.column(query), "the sink to stop")[0]
+def wait_for_failure(sql, words):
+    """While a worker is being replaced, the subscription fails with other words."""
+    query = "SELECT FROM pulsar.subscriptions WHERE state = 'failed' AND strpos(last_error, %s) > 0"
+    wait_until(lambda: sql.rows(query, words), f"the sink to stop with: {words}")
 
 
 def test_upsert(sql, source):
@@ -99,13 +100,13 @@ def test_an_unknown_column_stops_it(sql, source):
     sql.execute("CREATE TABLE t (id integer PRIMARY KEY)")
     source.topic.publish([row(id=1), row(id=2, a="x"), row(id=3, b="y"), row(id=4, c="z")])
     sql.call("create_sink", source.subscription, "t", "upsert")
-    assert 'no column "a": add the column' in wait_for_failure(sql)
+    wait_for_failure(sql, 'no column "a": add the column')
     assert sql.rows("TABLE t") == [(1,)]
 
     sql.execute("ALTER TABLE t ADD a text")
     wait_for_rows(sql, [(1, None), (2, "x")])
     sql.call("create_sink", source.subscription, "t", "upsert", on_new_column="add")
-    assert 'no column "b"' in wait_for_failure(sql)
+    wait_for_failure(sql, 'no column "b"')
     sql.call("create_sink", source.subscription, "t", "upsert", on_new_column="ignore")
     wait_for_rows(sql, [(1, None), (2, "x"), (3, None), (4, None)])
     assert sql.rows("TABLE pulsar.dead_letters") == []
@@ -139,7 +140,7 @@ def test_a_type_from_a_message_stays_a_type(sql, source):
     message.properties["pg_pulsar.layout"] = json.dumps(layout)
     source.topic.publish([message])
     sql.call("create_sink", source.subscription, "t", on_new_column="add")
-    assert "could not be added" in wait_for_failure(sql)
+    wait_for_failure(sql, "could not be added")
 
 
 def test_it_is_a_consumer(sql, source):
@@ -153,7 +154,7 @@ def test_it_is_a_consumer(sql, source):
     sql.call("resume_consumer", source.subscription)
     wait_for_rows(sql, [(1,)])
     sql.execute("DROP TABLE t")
-    assert "has been dropped" in wait_for_failure(sql)
+    wait_for_failure(sql, "has been dropped")
     sql.call("create_consumer", source.subscription, "nothing")
     assert sql.rows("TABLE pulsar.sink_catalog") == []
 
