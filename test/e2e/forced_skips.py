@@ -12,7 +12,7 @@ from rig.judge import Judge
 from rig.link import Link
 from rig.namespace import Namespace
 from rig.secure_broker import ADMIN, APP, PRODUCER
-from rig.waiting import wait_until
+from rig.waiting import PATIENCE, wait_until
 from topics import Topic
 
 
@@ -43,7 +43,8 @@ class Sender:
             return [self.sql.send(topic.name, payload) for topic in topics][-1]
 
     def deliver(self, payload, *topics):
-        self.sql.call("txn_wait", self.send(payload, *topics))
+        """A repair waits for the coordinator's older transactions, which a test may have left."""
+        self.sql.call("txn_wait", self.send(payload, *topics), timeout=f"{PATIENCE}s")
 
     def skip(self, *partitions, of):
         """Renames them in the next registration of the partition `of`, so they get no marker."""
