@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_inherits.h"
 #include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
@@ -72,10 +71,8 @@ lock_publication(Relation table)
 static void
 refuse_overlap(Relation table)
 {
-	List *members = table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-						? find_all_inheritors(RelationGetRelid(table),
-											  ShareRowExclusiveLock, NULL)
-						: list_make1_oid(RelationGetRelid(table));
+	List *members =
+		table_with_partitions(RelationGetRelid(table), ShareRowExclusiveLock);
 	ListCell *cell;
 
 	foreach(cell, members)

@@ -26,7 +26,6 @@
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/timeout.h"
 
 #include "codec/json_text.h"
@@ -79,9 +78,7 @@ static const char *const input_settings[] = {
 static int
 column_named(const Applying *applying, const char *name)
 {
-	AttrNumber number = strlen(name) < NAMEDATALEN
-							? get_attnum(applying->sink->relation, name)
-							: 0;
+	AttrNumber number = column_number(applying->sink->relation, name);
 
 	return number > 0 ? number - 1 : NO_COLUMN;
 }

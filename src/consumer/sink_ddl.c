@@ -35,7 +35,7 @@ typedef struct Alteration
 static bool
 has_column(const Sink *sink, const char *name)
 {
-	return strlen(name) < NAMEDATALEN && get_attnum(sink->relation, name) > 0;
+	return column_number(sink->relation, name) != InvalidAttrNumber;
 }
 
 bool

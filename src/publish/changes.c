@@ -31,6 +31,7 @@
 #include "publish/changes.h"
 #include "publish/row_query.h"
 #include "publish/triggers.h"
+#include "store/table_keys.h"
 #include "xact/flags.h"
 
 #define MAX_REMOVAL_SIZE (16 * 1024 * 1024)
@@ -186,11 +187,7 @@ leaves_of(Oid table, LOCKMODE mode)
 	List *leaves = NIL;
 	ListCell *cell;
 
-	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
-		return get_rel_relkind(table) == RELKIND_RELATION
-				   ? list_make1_oid(table)
-				   : NIL;
-	foreach(cell, find_all_inheritors(table, mode, NULL))
+	foreach(cell, table_with_partitions(table, mode))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
 			leaves = lappend_oid(leaves, lfirst_oid(cell));
 	return leaves;
@@ -245,9 +242,7 @@ send_truncation(TablePublication *publication)
 	const EventPlan *plan;
 	const char *problem;
 
-	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		(void) find_all_inheritors(publication->relation, ShareRowExclusiveLock,
-								   NULL);
+	(void) table_with_partitions(publication->relation, ShareRowExclusiveLock);
 	publication->truncated_at = unix_us_after(publication->truncated_at);
 	publication_write(publication);
 	gaps_delete(publication->relation);

@@ -13,7 +13,6 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
@@ -110,21 +109,12 @@ describe(Oid oid)
 	return member;
 }
 
-/* The children of plain inheritance are tables of their own. */
-static List *
-members_of(Oid table)
-{
-	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
-			   ? find_all_inheritors(table, AccessShareLock, NULL)
-			   : list_make1_oid(table);
-}
-
 static void
 complete(Oid table, bool enables)
 {
 	ListCell *cell;
 
-	foreach(cell, members_of(table))
+	foreach(cell, table_with_partitions(table, AccessShareLock))
 	{
 		Member member = describe(lfirst_oid(cell));
 
@@ -174,7 +164,7 @@ triggers_drop(Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, members_of(table))
+	foreach(cell, table_with_partitions(table, AccessShareLock))
 	{
 		Member member = describe(lfirst_oid(cell));
 
@@ -192,7 +182,7 @@ triggers_problem(Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, members_of(table))
+	foreach(cell, table_with_partitions(table, AccessShareLock))
 	{
 		Member member = describe(lfirst_oid(cell));
 

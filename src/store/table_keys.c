@@ -9,6 +9,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -125,14 +126,29 @@ equality_of(Form_pg_attribute column)
 	return sql;
 }
 
+List *
+table_with_partitions(Oid table, LOCKMODE mode)
+{
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
+			   ? find_all_inheritors(table, mode, NULL)
+			   : list_make1_oid(table);
+}
+
+AttrNumber
+column_number(Oid table, const char *name)
+{
+	AttrNumber number = strlen(name) < NAMEDATALEN ? get_attnum(table, name)
+												   : InvalidAttrNumber;
+
+	return Max(number, InvalidAttrNumber);
+}
+
 Form_pg_attribute
 column_by_name(Relation table, const char *name)
 {
-	AttrNumber number = strlen(name) < NAMEDATALEN
-							? get_attnum(RelationGetRelid(table), name)
-							: 0;
+	AttrNumber number = column_number(RelationGetRelid(table), name);
 
-	if (number <= 0)
+	if (number == InvalidAttrNumber)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_COLUMN),
 				 errmsg("column \"%s\" of relation \"%s\" does not exist", name,

@@ -26,6 +26,15 @@ extern char *plain_type_of(Form_pg_attribute column);
 /* Such as "OPERATOR(pg_catalog.=)", of the type's default B-tree class. */
 extern char *equality_of(Form_pg_attribute column);
 
+/*
+ * The table and all its partitions, which are locked.  The children of plain
+ * inheritance are tables of their own.
+ */
+extern List *table_with_partitions(Oid table, LOCKMODE mode);
+
+/* Of a column that is not a system column; or InvalidAttrNumber. */
+extern AttrNumber column_number(Oid table, const char *name);
+
 /* Raises an error if there is none. */
 extern Form_pg_attribute column_by_name(Relation table, const char *name);
 
