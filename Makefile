@@ -23,8 +23,8 @@ SOURCES = $(wildcard src/*.c src/*/*.c src/*/*/*.c)
 
 MODULE_big = pg_pulsar
 OBJS = $(SOURCES:.c=.o) $(PROTOCOL).o
-DATA = $(wildcard sql/upgrade/*.sql)
-DATA_built = build/pg_pulsar--$(EXTVERSION).sql
+UPDATES = $(notdir $(wildcard sql/upgrade/*--*))
+DATA_built = $(patsubst %,build/pg_pulsar--%.sql,$(EXTVERSION) $(UPDATES))
 PG_CPPFLAGS = -Isrc -Ibuild $(LIBRARY_CFLAGS) -DPG_PULSAR_VERSION='"$(EXTVERSION)"'
 SHLIB_LINK = $(LIBRARY_LIBS) -lm -Wl,--version-script=src/exports.map
 EXTRA_CLEAN = build pg_pulsar.control $(OBJS:.o=.d)
@@ -40,7 +40,11 @@ all: pg_pulsar.control
 pg_pulsar.control: extension.control
 	cp $< $@
 
-$(DATA_built): $(sort $(wildcard sql/install/*.sql)) | build/wire
+build/pg_pulsar--$(EXTVERSION).sql: $(sort $(wildcard sql/install/*.sql)) | build/wire
+	cat $^ > $@
+
+.SECONDEXPANSION:
+build/pg_pulsar--%.sql: $$(sort $$(wildcard sql/upgrade/$$*/*.sql)) | build/wire
 	cat $^ > $@
 
 $(PROTOCOL).c: src/wire/pulsar.proto | build/wire prerequisites

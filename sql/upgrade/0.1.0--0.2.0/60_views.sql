@@ -1,0 +1,124 @@
+CREATE OR REPLACE VIEW pulsar.subscriptions WITH (security_barrier) AS
+SELECT s.name,
+	   v.name::text AS server,
+	   s.topic,
+	   s.type,
+	   s.broker_name,
+	   o.rolname::text AS owner,
+	   r.state,
+	   r.lag,
+	   r.unacknowledged,
+	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND NOT l.redriven) AS dead_letters,
+	   s.max_attempts,
+	   s.retry_delay_ms * interval '1ms' AS retry_delay,
+	   nullif(c.handler, '') AS handler,
+	   h.rolname::text AS handler_role,
+	   c.batch_size,
+	   c.workers,
+	   CASE WHEN c.workers IS NOT NULL THEN r.workers_running END AS workers_running,
+	   r.last_error,
+	   (SELECT count(*) FROM pulsar.parked_store p WHERE p.subscription = s.id) AS parked,
+	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND l.redriven) AS redriven
+FROM pulsar.subscription_catalog s
+	JOIN pulsar.servers v ON v.id = s.server
+	LEFT JOIN pulsar.consumer_catalog c ON c.subscription = s.id
+	LEFT JOIN pg_catalog.pg_roles o ON o.oid = s.owner::oid
+	LEFT JOIN pg_catalog.pg_roles h ON h.oid = c.owner::oid,
+	pulsar.subscription_status(s.id) r
+ORDER BY s.name;
+COMMENT ON COLUMN pulsar.subscriptions.parked IS 'messages that wait in the database behind a failing one of their key';
+COMMENT ON COLUMN pulsar.subscriptions.redriven IS 'redriven dead letters that are yet to be applied, and are not parked';
+
+CREATE FUNCTION pulsar.server_status(
+	server oid, OUT state text, OUT last_error text,
+	OUT deliveries bigint, OUT redos bigint, OUT suppressed_redeliveries bigint,
+	OUT repairs bigint, OUT unverified_deliveries bigint, OUT stalled boolean)
+AS 'MODULE_PATHNAME', 'pg_pulsar_relay_status' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pulsar.server_status IS 'internal: what the relay reports of a server, for the views';
+
+CREATE FUNCTION pulsar.large_backlog(server oid, OUT count bigint, OUT bytes bigint)
+AS 'MODULE_PATHNAME', 'pg_pulsar_large_backlog' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pulsar.large_backlog IS 'internal: the running totals of a backlog that is too large to count, for pulsar.status';
+
+COMMENT ON FUNCTION pulsar.relay_status IS 'internal: the first columns of server_status';
+
+CREATE OR REPLACE VIEW pulsar.status WITH (security_barrier) AS
+SELECT f.srvname::text AS server,
+	   r.state,
+	   coalesce(l.count, b.backlog_count) AS backlog_count,
+	   coalesce(l.bytes, b.backlog_bytes) AS backlog_bytes,
+	   b.backlog_age,
+	   r.last_error,
+	   r.deliveries,
+	   r.redos,
+	   r.suppressed_redeliveries,
+	   r.repairs,
+	   r.unverified_deliveries
+FROM pg_catalog.pg_foreign_server f
+	JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = f.srvfdw
+	LEFT JOIN pulsar.servers s ON s.name = f.srvname,
+	pulsar.server_status(f.oid) r,
+	pulsar.large_backlog(f.oid) l,
+	LATERAL (SELECT count(*) AS backlog_count,
+					coalesce(sum(j.bytes), 0)::bigint AS backlog_bytes,
+					clock_timestamp() - min(j.committed_at) AS backlog_age
+			 FROM (SELECT j.bytes, j.committed_at
+				   FROM pulsar.journal j
+				   WHERE j.server = s.id
+				   ORDER BY j.order_number
+				   LIMIT CASE WHEN l.count IS NOT NULL THEN 100 END) j) b
+WHERE w.fdwname = 'pulsar' AND r.state IS NOT NULL;
+COMMENT ON COLUMN pulsar.status.repairs IS 'attempts to complete a commit that skipped a moving topic, since then';
+COMMENT ON COLUMN pulsar.status.unverified_deliveries IS 'interrupted commits that count as delivered although they could not be read back, since then';
+
+CREATE OR REPLACE VIEW pulsar.backlog WITH (security_barrier) AS
+WITH s AS MATERIALIZED (
+	SELECT s.id, s.name, f.srvowner,
+		   CASE WHEN r.state IN ('connecting', 'waiting') OR r.state = 'running' AND r.stalled THEN r.last_error
+				WHEN r.state <> 'running' THEN 'the server is ' || r.state END AS error
+	FROM pulsar.servers s
+		JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name,
+		pulsar.server_status(f.oid) r),
+first_rows AS MATERIALIZED (
+	SELECT s.id, j.order_number
+	FROM s, LATERAL (SELECT j.order_number FROM pulsar.journal j
+					 WHERE j.server = s.id ORDER BY j.order_number LIMIT 100) j
+	ORDER BY s.name, j.order_number LIMIT 100),
+b AS NOT MATERIALIZED (
+	SELECT j.server AS server_id,
+		   j.order_number,
+		   j.id,
+		   s.name::text AS server,
+		   CASE WHEN d.id IS NOT NULL THEN 'in_doubt'
+				WHEN h.errcode <> 0 THEN 'blocked'
+				ELSE 'pending' END AS state,
+		   -- A row lists a topic once for each schema that its messages have.
+		   CASE WHEN j.format = 1 OR cardinality(j.topics) = 1 THEN j.topics
+				ELSE ARRAY(SELECT t.name FROM unnest(j.topics) WITH ORDINALITY t (name, place)
+						   GROUP BY t.name ORDER BY min(t.place)) END AS topics,
+		   j.messages,
+		   j.bytes,
+		   j.committed_at,
+		   CASE WHEN d.moved THEN 'its delivery could not be read back; see the server log'
+				WHEN d.id IS NOT NULL THEN 'the witness topic no longer shows whether this was delivered'
+				WHEN h.culprit IS NOT NULL THEN h.error || coalesce(' (' || nullif(rtrim(h.detail, '.'), '') || ')', '')
+				WHEN s.id IS NULL THEN 'it was restored without its server'
+				ELSE s.error END AS error,
+		   CASE WHEN d.id IS NULL AND h.errcode <> 0 THEN nullif(h.culprit, j.id) END AS blocked_by
+	FROM pulsar.journal j
+		LEFT JOIN s ON s.id = j.server
+		LEFT JOIN pg_catalog.pg_roles o ON o.oid = j.owner::oid
+		LEFT JOIN pulsar.doubts d ON (d.id, d.server) = (j.id, j.server)
+		LEFT JOIN LATERAL (SELECT h.culprit, h.errcode, h.error, h.detail
+						   FROM pulsar.holds h
+						   WHERE h.server = j.server AND h.topic = ANY (j.topics) AND h.since <= j.order_number
+						   ORDER BY h.errcode = 0, h.since LIMIT 1) h ON true
+	WHERE pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(s.srvowner, 'USAGE') OR pg_has_role(o.oid, 'USAGE'))
+-- The first rows are found through the index, so that a LIMIT need not wait for a sort of all.
+(SELECT id, server, state, topics, messages, bytes, committed_at, error, blocked_by
+ FROM b WHERE (server_id, order_number) IN (TABLE first_rows) ORDER BY server, order_number)
+UNION ALL
+(SELECT id, server, state, topics, messages, bytes, committed_at, error, blocked_by
+ FROM b WHERE (server_id, order_number) NOT IN (TABLE first_rows) ORDER BY server, order_number);
+COMMENT ON COLUMN pulsar.backlog.error IS 'why it is blocked, in doubt or slow, or else why its server is not delivering';
+
