@@ -13,15 +13,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
-#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -35,52 +31,7 @@
 /* An idle worker wakes this often, to look at the settings and the catalogs. */
 #define LONGEST_SLEEP_S 300
 
-#define RECEIVE_QUERY                                                          \
-	"SELECT m, m.id, coalesce(m.ordering_key, m.key), m.attempt FROM pulsar.txn_receive($1, $2) m"
-
 extern PGDLLEXPORT void pg_pulsar_consumer_main(Datum unused);
-
-/* Returns how many there are. */
-static int
-receive(ConsumerXact *xact, bool only_one, BatchMessage **messages)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	int n_messages;
-	int nest_level;
-
-	consumer_xact_begin(xact);
-	pgstat_report_appname(xact->subscription.name);
-
-	/* The batch is about to be in memory anyway, so it need not go to a file.
-	 */
-	nest_level = override_settings((const char *[]){"work_mem", "256MB", NULL});
-	consumer_xact_execute(
-		RECEIVE_QUERY, xact->subscription.name, INT4OID,
-		Int32GetDatum(only_one ? 1 : xact->consumer.batch_size));
-
-	MemoryContextSwitchTo(caller);
-	n_messages = SPI_processed;
-	*messages = palloc(sizeof(BatchMessage) * n_messages);
-	for (int i = 0; i < n_messages; i++)
-	{
-		HeapTuple tuple = SPI_tuptable->vals[i];
-		TupleDesc descriptor = SPI_tuptable->tupdesc;
-		bool is_null;
-
-		(*messages)[i] = (BatchMessage){
-			.row = datumCopy(SPI_getbinval(tuple, descriptor, 1, &is_null),
-							 false, -1),
-			.id = SPI_getvalue(tuple, descriptor, 2),
-			.key = SPI_getvalue(tuple, descriptor, 3),
-			.attempt =
-				DatumGetInt32(SPI_getbinval(tuple, descriptor, 4, &is_null)),
-		};
-	}
-	AtEOXact_GUC(true, nest_level);
-	consumer_xact_commit();
-	MemoryContextSwitchTo(caller);
-	return n_messages;
-}
 
 /* Outside any transaction, so as to hold neither a snapshot nor a lock. */
 static void
@@ -148,7 +99,7 @@ pg_pulsar_consumer_main(Datum unused)
 		}
 
 		xact_begin_round(!one_by_one);
-		n_messages = receive(&xact, one_by_one, &messages);
+		n_messages = batch_receive(&xact, one_by_one, &messages);
 		batch_apply(messages, n_messages);
 		xact_end_round();
 		my_worker_args.n_to_handle_singly -= one_by_one ? n_messages : 0;
