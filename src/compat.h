@@ -93,11 +93,12 @@
 	((command)->subtype == AT_AlterColumnType)
 #define create_lasting_wait_set(size) CreateWaitEventSet(TopMemoryContext, size)
 #define named_wait_event(name) PG_WAIT_EXTENSION
-#define json_lexer(text, len)                                                  \
-	makeJsonLexContextCstringLen(text, len, GetDatabaseEncoding(), true)
+#define json_lexer(text, len, unescapes)                                       \
+	makeJsonLexContextCstringLen(text, len, GetDatabaseEncoding(), unescapes)
 #else
-#define json_lexer(text, len)                                                  \
-	makeJsonLexContextCstringLen(NULL, text, len, GetDatabaseEncoding(), true)
+#define json_lexer(text, len, unescapes)                                       \
+	makeJsonLexContextCstringLen(NULL, text, len, GetDatabaseEncoding(),       \
+								 unescapes)
 #define command_rewrites_column(command)                                       \
 	((command)->subtype == AT_AlterColumnType ||                               \
 	 (command)->subtype == AT_SetExpression)

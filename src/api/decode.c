@@ -18,7 +18,7 @@
 #include "convert.h"
 #include "ipc/shared.h"
 #include "settings.h"
-#include "xact/receiving.h"
+#include "xact/message_row.h"
 #include "xact/writer_schemas.h"
 
 /* The arguments of any of these functions. */

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "lib/qunique.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -18,7 +17,7 @@
 #include "api/correlation.h"
 #include "api/rows.h"
 #include "convert.h"
-#include "xact/receiving.h"
+#include "xact/message_row.h"
 #include "xact/relay_call.h"
 #include "xact/transaction.h"
 #include "xact/writer_schemas.h"
@@ -35,23 +34,11 @@ add_message(void *arg, const Received *received)
 {
 	Reception *reception = arg;
 	Rows *rows = &reception->rows;
-	const Message *message = &received->message;
-	char id[MESSAGE_ID_TEXT_SIZE];
 
-	message_id_format(&received->id, id);
 	row_begin(rows);
-	row_add_cstring(rows, id);
-	row_add_utf8(rows, bytes_from_string(reception->subscription.topic));
-	row_add_utf8(rows, message->key);
-	row_add_bytes(rows, message->payload);
-	row_add_properties(rows, message);
-	row_add_time(rows, received->id.publish_time);
-	row_add_time(rows, message->event_time);
-	row_add(rows, Int32GetDatum(received->attempt), false);
-	row_add_schema_version(rows, received->schema_version);
-	row_add_utf8(rows, message->ordering_key);
-	row_add_partition(rows, &received->id);
-	row_add_cstring(rows, reception->subscription.name);
+	message_row_fill(received, &reception->subscription, rows->values,
+					 rows->nulls);
+	rows->n_filled = N_MESSAGE_COLUMNS;
 	row_end(rows);
 }
 
@@ -114,57 +101,25 @@ resolve_id(const MessageId *id, SubscriptionDef *def)
 			 "It was dropped or moved by seek(), or belongs to another database.")));
 }
 
-static int
-compare_partitions(const MessageId *a, const MessageId *b)
+static const Server *
+server_of_id(void *unused, const MessageId *id)
 {
-	int order =
-		memcmp(a->subscription, b->subscription, sizeof(a->subscription));
+	SubscriptionDef def;
 
-	return order != 0
-			   ? order
-			   : (a->partition > b->partition) - (a->partition < b->partition);
-}
-
-static int
-compare_ids(const void *left, const void *right)
-{
-	const MessageId *a = left;
-	const MessageId *b = right;
-	int order = compare_partitions(a, b);
-
-	if (order == 0)
-		order = position_compare(a->position, b->position);
-	if (order == 0)
-		order = (a->publish_time > b->publish_time) -
-				(a->publish_time < b->publish_time);
-	return order != 0 ? order : (int) a->batch_index - (int) b->batch_index;
+	return resolve_id(id, &def);
 }
 
 static Datum
 acknowledge(const Datum *texts, const bool *nulls, int n_ids)
 {
 	MessageId *ids = palloc(sizeof(MessageId) * n_ids);
-	int first = 0;
 
 	for (int i = 0; i < n_ids; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		parse_message_id(texts[i], nulls[i], &ids[i]);
 	}
-	qsort(ids, n_ids, sizeof(MessageId), compare_ids);
-	n_ids = qunique(ids, n_ids, sizeof(MessageId), compare_ids);
-
-	for (int next = 1; next <= n_ids; next++)
-	{
-		SubscriptionDef def;
-
-		if (next < n_ids && compare_partitions(&ids[first], &ids[next]) == 0)
-			continue;
-		(void) txn_add_acks(resolve_id(&ids[first], &def), &ids[first],
-							next - first);
-		first = next;
-	}
-	return uuid_result(txn_admit_operation());
+	return uuid_result(txn_acknowledge(ids, n_ids, server_of_id, NULL));
 }
 
 PG_FUNCTION_INFO_V1(pg_pulsar_txn_ack);

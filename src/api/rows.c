@@ -9,12 +9,12 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/memutils.h"
 
 #include "api/rows.h"
 #include "convert.h"
 #include "store/record.h"
+#include "xact/message_row.h"
 
 Tuplestorestate *
 rows_begin_store(FunctionCallInfo fcinfo, TupleDesc descriptor)
@@ -100,10 +100,10 @@ row_add_bytes(Rows *rows, Bytes bytes)
 void
 row_add_schema_version(Rows *rows, Bytes version)
 {
-	ByteReader reader = {version};
+	int64 number;
+	bool is_number = schema_version_number(version, &number);
 
-	row_add(rows, UInt64GetDatum(reader_u64(&reader)),
-			version.len != sizeof(uint64));
+	row_add(rows, Int64GetDatum(number), !is_number);
 }
 
 void
@@ -120,31 +120,10 @@ row_add_time(Rows *rows, uint64 unix_ms)
 			unix_ms == 0);
 }
 
-static void
-push_string(JsonbParseState **state, JsonbIteratorToken token, Bytes utf8)
-{
-	JsonbValue value = {.type = jbvString};
-
-	value.val.string.val = cstring_from_utf8(utf8);
-	value.val.string.len = strlen(value.val.string.val);
-	(void) pushJsonbValue(state, token, &value);
-}
-
 void
 row_add_properties(Rows *rows, const Message *message)
 {
-	JsonbParseState *state = NULL;
-
-	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-	for (size_t i = 0; i < message->n_properties; i++)
-	{
-		push_string(&state, WJB_KEY, message->properties[i].name);
-		push_string(&state, WJB_VALUE, message->properties[i].value);
-	}
-	row_add(rows,
-			JsonbPGetDatum(JsonbValueToJsonb(
-				pushJsonbValue(&state, WJB_END_OBJECT, NULL))),
-			false);
+	row_add(rows, properties_to_jsonb(message), false);
 }
 
 void

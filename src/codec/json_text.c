@@ -199,7 +199,7 @@ parse_text(void *arg)
 static int
 find_fault(StringInfo text)
 {
-	JsonLexContext *lexer = json_lexer(text->data, text->len);
+	JsonLexContext *lexer = json_lexer(text->data, text->len, true);
 
 	(void) pg_parse_json(lexer, &nullSemAction);
 	return lexer->token_start ? lexer->token_start - text->data : text->len;

@@ -25,19 +25,21 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timeout.h"
+#include "utils/typcache.h"
 
 #include "consumer/batch.h"
 #include "consumer/sink.h"
 #include "consumer/transaction.h"
 #include "settings.h"
 #include "xact/flags.h"
-#include "xact/receiving.h"
+#include "xact/message_row.h"
 #include "xact/transaction.h"
 
 /* For a lone message that meets deadlocks or serialization failures. */
@@ -47,17 +49,15 @@
 static BatchMessage *running;
 
 static void
-call_handler(SPIPlanPtr plan, BatchMessage *message)
+call_handler(SPIPlanPtr plan, Datum row, BatchMessage *message)
 {
-	MessageId id;
 	int result;
 
-	(void) message_id_parse(bytes_from_string(message->id), &id);
-	txn_watch_message(&id);
+	txn_watch_message(&message->received.id);
 	running = message;
 
 	enable_timeout_after(STATEMENT_TIMEOUT, pulsar_handler_timeout_ms);
-	if ((result = SPI_execute_plan(plan, &message->row, NULL, false, 0)) < 0)
+	if ((result = SPI_execute_plan(plan, &row, NULL, false, 0)) < 0)
 		elog(ERROR, "could not call the handler: %s",
 			 SPI_result_code_string(result));
 	SPI_freetuptable(SPI_tuptable);
@@ -72,6 +72,23 @@ call_handler(SPIPlanPtr plan, BatchMessage *message)
 	running = NULL;
 }
 
+static Datum
+message_as_row(const ConsumerXact *xact, TupleDesc descriptor,
+			   const BatchMessage *message, MemoryContext memory)
+{
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Datum values[N_MESSAGE_COLUMNS];
+	bool nulls[N_MESSAGE_COLUMNS];
+	Datum row;
+
+	if (descriptor->natts != N_MESSAGE_COLUMNS)
+		elog(ERROR, "pulsar.message does not match the pg_pulsar library");
+	message_row_fill(&message->received, &xact->subscription, values, nulls);
+	row = HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls));
+	MemoryContextSwitchTo(caller);
+	return row;
+}
+
 static void
 call_for_each(const ConsumerXact *xact, BatchMessage *first,
 			  const BatchMessage *end)
@@ -82,21 +99,29 @@ call_for_each(const ConsumerXact *xact, BatchMessage *first,
 		get_func_prokind(xact->handler) == PROKIND_PROCEDURE ? "CALL"
 															 : "SELECT",
 		xact->consumer.handler);
+	TupleDesc descriptor = lookup_rowtype_tupdesc_copy(type, -1);
+	MemoryContext row_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_pulsar row", ALLOCSET_DEFAULT_SIZES);
 	SPIPlanPtr plan;
 
 	pgstat_report_activity(STATE_RUNNING, call);
 	if ((plan = SPI_prepare(call, 1, &type)) == NULL)
 		elog(ERROR, "could not prepare \"%s\"", call);
 	for (BatchMessage *message = first; message < end; message++)
-		if (!message->is_done)
-			call_handler(plan, message);
+	{
+		if (message->is_done)
+			continue;
+		call_handler(plan,
+					 message_as_row(xact, descriptor, message, row_memory),
+					 message);
+		MemoryContextReset(row_memory);
+	}
 }
 
 static void
 apply(BatchMessage *first, const BatchMessage *end)
 {
 	ConsumerXact xact;
-	ArrayBuildState *ids = NULL;
 
 	consumer_xact_begin(&xact);
 
@@ -108,13 +133,7 @@ apply(BatchMessage *first, const BatchMessage *end)
 		sink_apply(&xact, first, end, &running);
 	else
 		call_for_each(&xact, first, end);
-
-	for (BatchMessage *message = first; message < end; message++)
-		if (!message->is_done)
-			ids = accumArrayResult(ids, CStringGetTextDatum(message->id), false,
-								   TEXTOID, CurrentMemoryContext);
-	consumer_xact_execute("SELECT pulsar.txn_ack($2)", "", TEXTARRAYOID,
-						  makeArrayResult(ids, CurrentMemoryContext));
+	batch_acknowledge(&xact, first, end);
 
 	/* For deferred triggers. */
 	enable_timeout_after(STATEMENT_TIMEOUT, pulsar_handler_timeout_ms);
@@ -158,35 +177,47 @@ give_back(const BatchMessage *message, const ErrorData *error)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ConsumerXact xact;
+	char id[MESSAGE_ID_TEXT_SIZE];
 
+	message_id_format(&message->received.id, id);
 	consumer_xact_begin(&xact);
 	if (consumer_is_sink(&xact.consumer))
 		sink_stop_for_column(&xact, error);
-	if (message->attempt == 1)
+	if (message->received.attempt == 1)
 		ereport(
 			LOG,
 			(errcode(error->sqlerrcode),
 			 errmsg(
 				 "consumer of subscription \"%s\" failed on message \"%s\": %s",
-				 xact.subscription.name, message->id, error->message),
+				 xact.subscription.name, id, error->message),
 			 error->detail ? errdetail_internal("%s", error->detail) : 0,
 			 errhint("Its further attempts show in pulsar.subscriptions."),
 			 error->context ? errcontext("%s", error->context) : 0));
-	consumer_xact_execute("SELECT pulsar.txn_nack($1, reason => $2)",
-						  message->id, TEXTOID,
-						  CStringGetTextDatum(error->message));
+	consumer_xact_execute("SELECT pulsar.txn_nack($1, reason => $2)", id,
+						  TEXTOID, CStringGetTextDatum(error->message));
 	consumer_xact_commit();
 	MemoryContextSwitchTo(caller);
+}
+
+/* The one that orders it; or absent. */
+static Bytes
+key_of(const BatchMessage *batched)
+{
+	const Message *message = &batched->received.message;
+
+	return message->ordering_key.data ? message->ordering_key : message->key;
 }
 
 static void
 skip_rest_of_key(BatchMessage *failed, const BatchMessage *end)
 {
+	Bytes key = key_of(failed);
+
 	failed->is_done = true;
-	for (BatchMessage *later = failed + 1; failed->key != NULL && later < end;
+	for (BatchMessage *later = failed + 1; key.data != NULL && later < end;
 		 later++)
 		later->is_done |=
-			later->key != NULL && strcmp(later->key, failed->key) == 0;
+			key_of(later).data != NULL && bytes_equal(key_of(later), key);
 }
 
 static void

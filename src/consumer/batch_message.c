@@ -3,59 +3,101 @@
  * batch_message.c
  *	  The messages that a managed consumer receives.
  *
+ * A worker does here what txn_receive() and txn_ack() do, and with the same
+ * rights, but without making rows or text of the messages.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
+#include "foreign/foreign.h"
 #include "pgstat.h"
-#include "utils/datum.h"
-#include "utils/guc.h"
+#include "tcop/utility.h"
 
 #include "consumer/batch_message.h"
 #include "convert.h"
+#include "xact/relay_call.h"
+#include "xact/writer_schemas.h"
 
-#define RECEIVE_QUERY                                                          \
-	"SELECT m, m.id, coalesce(m.ordering_key, m.key), m.attempt FROM pulsar.txn_receive($1, $2) m"
+typedef struct Batch
+{
+	MemoryContext memory;
+	StringInfoData messages; /* an array of BatchMessage */
+} Batch;
+
+const Server *
+batch_server(const ConsumerXact *xact)
+{
+	bool registered;
+
+	return server_use(
+		GetForeignServer(server_oid_of(&xact->subscription.server))->servername,
+		&registered);
+}
+
+static void
+keep_message(void *arg, const Received *received)
+{
+	Batch *batch = arg;
+	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
+	BatchMessage kept = {*received};
+	Message *message = &kept.received.message;
+	Property *properties = palloc(sizeof(Property) * message->n_properties);
+
+	for (size_t i = 0; i < message->n_properties; i++)
+		properties[i] = (Property){bytes_copy(message->properties[i].name),
+								   bytes_copy(message->properties[i].value)};
+	message->properties = properties;
+	message->payload = bytes_copy(message->payload);
+	message->key = bytes_copy(message->key);
+	message->ordering_key = bytes_copy(message->ordering_key);
+	kept.received.schema_version = bytes_copy(received->schema_version);
+	appendBinaryStringInfo(&batch->messages, (const char *) &kept,
+						   sizeof(kept));
+	MemoryContextSwitchTo(caller);
+}
 
 int
 batch_receive(ConsumerXact *xact, bool only_one, BatchMessage **messages)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	int n_messages;
-	int nest_level;
+	Batch batch = {CurrentMemoryContext};
+	Request *request;
 
+	initStringInfo(&batch.messages);
 	consumer_xact_begin(xact);
 	pgstat_report_appname(xact->subscription.name);
+	PreventCommandIfReadOnly("txn_receive()");
 
-	/* The batch is about to be in memory anyway, so it need not go to a file.
-	 */
-	nest_level = override_settings((const char *[]){"work_mem", "256MB", NULL});
-	consumer_xact_execute(
-		RECEIVE_QUERY, xact->subscription.name, INT4OID,
-		Int32GetDatum(only_one ? 1 : xact->consumer.batch_size));
+	request = request_create(REQUEST_RECEIVE, batch_server(xact),
+							 &xact->subscription);
+	request->max_messages = only_one ? 1 : xact->consumer.batch_size;
+	request->wait_until = GetCurrentTimestamp();
+	txn_receive_messages(request, keep_message, &batch);
+	writer_schemas_note_receipt();
 
-	MemoryContextSwitchTo(caller);
-	n_messages = SPI_processed;
-	*messages = palloc(sizeof(BatchMessage) * n_messages);
-	for (int i = 0; i < n_messages; i++)
-	{
-		HeapTuple tuple = SPI_tuptable->vals[i];
-		TupleDesc descriptor = SPI_tuptable->tupdesc;
-		bool is_null;
-
-		(*messages)[i] = (BatchMessage){
-			.row = datumCopy(SPI_getbinval(tuple, descriptor, 1, &is_null),
-							 false, -1),
-			.id = SPI_getvalue(tuple, descriptor, 2),
-			.key = SPI_getvalue(tuple, descriptor, 3),
-			.attempt =
-				DatumGetInt32(SPI_getbinval(tuple, descriptor, 4, &is_null)),
-		};
-	}
-	AtEOXact_GUC(true, nest_level);
 	consumer_xact_commit();
-	MemoryContextSwitchTo(caller);
-	return n_messages;
+	MemoryContextSwitchTo(batch.memory);
+	*messages = (BatchMessage *) batch.messages.data;
+	return batch.messages.len / sizeof(BatchMessage);
+}
+
+static const Server *
+server_of_batch(void *xact, const MessageId *id)
+{
+	return batch_server(xact);
+}
+
+void
+batch_acknowledge(const ConsumerXact *xact, const BatchMessage *first,
+				  const BatchMessage *end)
+{
+	MessageId *ids = palloc(sizeof(MessageId) * (end - first));
+	int n_ids = 0;
+
+	PreventCommandIfReadOnly("txn_ack()");
+	for (const BatchMessage *message = first; message < end; message++)
+		if (!message->is_done)
+			ids[n_ids++] = message->received.id;
+	(void) txn_acknowledge(ids, n_ids, server_of_batch,
+						   unconstify(ConsumerXact *, xact));
 }

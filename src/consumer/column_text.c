@@ -33,6 +33,8 @@ unquoted_text(const JsonbValue *value)
 			return NULL;
 		case jbvString:
 			return string_copy(value);
+		case jbvBool:
+			return pstrdup(value->val.boolean ? "true" : "false");
 		case jbvNumeric:
 			return DatumGetCString(DirectFunctionCall1(
 				numeric_out, NumericGetDatum(value->val.numeric)));

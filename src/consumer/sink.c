@@ -26,6 +26,7 @@
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/timeout.h"
 
 #include "codec/json_text.h"
@@ -145,31 +146,35 @@ column_of_field(Applying *applying, const SinkEvent *event,
 		return known->column;
 	column = find_column(applying, event, string_copy(name));
 	if (column != NO_COLUMN || event->kind == EVENT_WRITE)
-		*known = (KnownField){string_bytes(name), event->layout, column};
+
+	{
+		MemoryContext caller = MemoryContextSwitchTo(applying->table->memory);
+
+		*known =
+			(KnownField){bytes_copy(string_bytes(name)), event->layout, column};
+		MemoryContextSwitchTo(caller);
+	}
 	return column;
 }
 
 static void
-take_fields(Applying *applying, const SinkEvent *event,
-			const JsonbValue *object, RowChange *change)
+take_fields(Applying *applying, const SinkEvent *event, Fields fields,
+			RowChange *change)
 {
-	JsonbIterator *iterator = object ? iterate(object) : NULL;
-	JsonbPair field;
-
-	for (int place = 0; object != NULL && next_member(&iterator, &field);
-		 place++)
+	for (int place = 0; place < fields.n_pairs; place++)
 	{
-		int i = column_of_field(applying, event, &field.key, place);
+		const JsonbPair *field = &fields.pairs[place];
+		int i = column_of_field(applying, event, &field->key, place);
 		const SinkColumn *column =
 			i == NO_COLUMN ? NULL : &applying->table->columns[i];
 
 		CHECK_FOR_INTERRUPTS();
 		if (column == NULL || (change->deletes && !column->is_key) ||
 			(event->may_be_unavailable && !column->is_key &&
-			 debezium_is_unavailable(&field.value)))
+			 debezium_is_unavailable(&field->value)))
 			continue;
 		change->has_column[i] = true;
-		change->texts[i] = event->make_text(&column->type, &field.value);
+		change->texts[i] = event->make_text(&column->type, &field->value);
 	}
 }
 
@@ -197,7 +202,7 @@ take_tombstone_key(Applying *applying, const SinkEvent *event,
 					  : NULL;
 
 	if (json != NULL)
-		take_fields(applying, event, root_value(json), change);
+		take_fields(applying, event, fields_of(root_value(json)), change);
 	if (list_length(table->key) == 1 && flaw_in_key(table, change) != NULL)
 		change->texts[linitial_int(table->key)] = pstrdup(event->tombstone_key);
 }
@@ -233,10 +238,9 @@ add_change(Applying *applying, const SinkEvent *event)
 	const char *missing;
 
 	change->deletes = event->kind == EVENT_DELETE;
-	change->writes = !change->deletes;
 	take_fields(applying, event, event->key_fields, change);
 	take_fields(applying, event, event->row, change);
-	if (event->row == NULL && event->tombstone_key != NULL)
+	if (event->row.pairs == NULL && event->tombstone_key != NULL)
 		take_tombstone_key(applying, event, change);
 	if ((missing = flaw_in_key(applying->table, change)) != NULL)
 		ereport(
@@ -245,7 +249,7 @@ add_change(Applying *applying, const SinkEvent *event)
 			 errmsg(
 				 "the message has no value for column \"%s\" of the sink's key",
 				 missing)));
-	if (event->old_row != NULL)
+	if (event->old_row.pairs != NULL)
 		delete_old_key(applying, event, change);
 	sink_table_add(applying->table, change);
 }
@@ -382,12 +386,25 @@ lock_and_follow(Applying *applying, const ConsumerXact *xact,
 	AtEOXact_GUC(true, nest_level);
 }
 
+static void
+apply_event(Applying *applying, const SinkEvent *event)
+{
+	if (event->kind == EVENT_TRUNCATE && event->layout == NULL)
+		sink_table_empty(applying->table);
+	else if (event->kind != EVENT_TRUNCATE && event->kind != EVENT_NONE &&
+			 !is_outdated(applying, event))
+		add_change(applying, event);
+}
+
 void
 sink_apply(const ConsumerXact *xact, BatchMessage *first,
 		   const BatchMessage *end, BatchMessage **running)
 {
 	Applying *applying = palloc0(sizeof(Applying));
-	SinkEvent *events = palloc0(sizeof(SinkEvent) * (end - first));
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext event_memory =
+		AllocSetContextCreate(caller, "pg_pulsar event", 64 * 1024, 64 * 1024,
+							  ALLOCSET_DEFAULT_MAXSIZE);
 	int nest_level = override_settings(input_settings);
 	SourceNews news = {0};
 	EventReader reader;
@@ -397,28 +414,37 @@ sink_apply(const ConsumerXact *xact, BatchMessage *first,
 	reader = event_reader_create(xact, applying->sink->mode);
 	pgstat_report_activity(STATE_RUNNING,
 						   "applying messages to a sink's table");
+
+	MemoryContextSwitchTo(event_memory);
 	for (*running = first; *running < end; ++*running)
 	{
+		SinkEvent event;
+
 		CHECK_FOR_INTERRUPTS();
 		if ((*running)->is_done)
 			continue;
-		events[*running - first] = event_read(&reader, (*running)->row);
-		note_event(&news, &events[*running - first]);
+		event = event_preview(&reader, &(*running)->received);
+		note_event(&news, &event);
+		MemoryContextReset(event_memory);
 	}
 	*running = NULL;
+	MemoryContextSwitchTo(caller);
 	lock_and_follow(applying, xact, &news);
 
 	enable_timeout_after(STATEMENT_TIMEOUT, pulsar_handler_timeout_ms);
 	applying->table = sink_table_open(applying->sink);
 	for (*running = first; *running < end; ++*running)
 	{
-		const SinkEvent *event = &events[*running - first];
+		SinkEvent event;
 
-		if (event->kind == EVENT_TRUNCATE && event->layout == NULL)
-			sink_table_empty(applying->table);
-		else if (event->kind != EVENT_TRUNCATE && event->kind != EVENT_NONE &&
-				 !is_outdated(applying, event))
-			add_change(applying, event);
+		CHECK_FOR_INTERRUPTS();
+		if ((*running)->is_done)
+			continue;
+		MemoryContextSwitchTo(event_memory);
+		event = event_read(&reader, &(*running)->received);
+		apply_event(applying, &event);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(event_memory);
 	}
 	*running = NULL;
 	sink_table_close(applying->table);

@@ -7,37 +7,25 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "foreign/foreign.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/typcache.h"
-
 #include "codec/json_text.h"
 #include "consumer/debezium_text.h"
 #include "consumer/sink_event.h"
 #include "convert.h"
-#include "xact/receiving.h"
+#include "xact/message_row.h"
 
-/* The columns of a pulsar.message. */
-typedef struct MessageRow
+Fields
+fields_of(const JsonbValue *object)
 {
-	Datum values[N_MESSAGE_COLUMNS];
-	bool nulls[N_MESSAGE_COLUMNS];
-} MessageRow;
+	Fields fields = {0};
+	JsonbIterator *iterator;
+	JsonbPair pair;
 
-EventReader
-event_reader_create(const ConsumerXact *xact, SinkMode mode)
-{
-	EventReader reader = {xact, mode,
-						  lookup_rowtype_tupdesc_copy(message_type_oid(), -1)};
-
-	reader.decoding_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_pulsar decoding",
-							  64 * 1024, 64 * 1024, ALLOCSET_DEFAULT_MAXSIZE);
-	if (reader.message_row->natts != N_MESSAGE_COLUMNS)
-		elog(ERROR, "pulsar.message does not match the pg_pulsar library");
-	return reader;
+	if (!is_object(object))
+		return fields;
+	fields.pairs = palloc(sizeof(JsonbPair) * container_size(object));
+	for (iterator = iterate(object); next_member(&iterator, &pair);)
+		fields.pairs[fields.n_pairs++] = pair;
+	return fields;
 }
 
 static Jsonb *
@@ -47,44 +35,27 @@ decode_key_fields(const Codec *codec, const Message *message)
 }
 
 static Jsonb *
-decode_by_schema(EventReader *reader, const MessageRow *row,
-				 const Message *message, PartDecoder decode)
+decode_by_schema(const EventReader *reader, const Received *received,
+				 PartDecoder decode)
 {
-	const SubscriptionDef *subscription = &reader->xact->subscription;
-	bool registered;
+	SchemaSource source;
+	int64 version;
 
-	if (row->nulls[MESSAGE_SCHEMA_VERSION])
-		return decode(codec_for_no_schema(), message);
-	if (!reader->knows_source)
-		schema_source_set(
-			&reader->source,
-			server_use(GetForeignServer(server_oid_of(&subscription->server))
-						   ->servername,
-					   &registered),
-			subscription->topic);
-	reader->knows_source = true;
-	reader->source.key.version =
-		DatumGetInt64(row->values[MESSAGE_SCHEMA_VERSION]);
+	if (!schema_version_number(received->schema_version, &version))
+		return decode(codec_for_no_schema(), &received->message);
+	source = reader->source;
+	source.key.version = version;
 	return writer_schema_decode(
-		&reader->source, DatumGetTimestampTz(row->values[MESSAGE_PUBLISH_TIME]),
-		message, decode);
+		&source, timestamp_from_unix_ms(received->id.publish_time),
+		&received->message, decode);
 }
 
 /* JSON may be under the schema STRING, and within Kafka Connect's wrapper. */
 static const JsonbValue *
-decode(EventReader *reader, const MessageRow *row, const Message *message,
-	   PartDecoder part)
+decode(const EventReader *reader, const Received *received, PartDecoder part)
 {
-	MemoryContext caller = MemoryContextSwitchTo(reader->decoding_memory);
-	Jsonb *json = decode_by_schema(reader, row, message, part);
-	const JsonbValue *value;
-
-	/* Decoding takes many times the memory that its result does. */
-	MemoryContextSwitchTo(caller);
-	value = json
-				? root_value(memcpy(palloc(VARSIZE(json)), json, VARSIZE(json)))
-				: NULL;
-	MemoryContextReset(reader->decoding_memory);
+	Jsonb *json = decode_by_schema(reader, received, part);
+	const JsonbValue *value = json ? root_value(json) : NULL;
 
 	if (is_string(value) &&
 		(json = json_try_parse(utf8_from_server(
@@ -105,32 +76,51 @@ raise_bad_property(const char *name)
 			 errmsg("the message's property \"%s\" is malformed", name)));
 }
 
-static void
-read_properties(EventReader *reader, const JsonbValue *properties,
-				SinkEvent *event)
+/* The last of that name; or absent. */
+static Bytes
+find_property(const Message *message, const char *name)
 {
-	const JsonbValue *layout = find_member(properties, LAYOUT_PROPERTY);
-	const JsonbValue *truncated_at =
-		find_member(properties, TRUNCATED_PROPERTY);
+	for (size_t i = message->n_properties; i > 0; i--)
+		if (bytes_equal(message->properties[i - 1].name,
+						bytes_from_string(name)))
+			return message->properties[i - 1].value;
+	return (Bytes){0};
+}
+
+static const Layout *
+read_layout(EventReader *reader, Bytes text)
+{
+	MemoryContext caller;
+
+	if (reader->layout != NULL && bytes_equal(text, reader->layout_text))
+		return reader->layout;
+	caller = MemoryContextSwitchTo(reader->memory);
+	reader->layout = palloc(sizeof(Layout));
+	reader->layout_text = text;
+	if (!layout_parse(cstring_from_utf8(text), reader->layout))
+		raise_bad_property(LAYOUT_PROPERTY);
+	MemoryContextSwitchTo(caller);
+	return reader->layout;
+}
+
+static SinkEvent
+read_properties(EventReader *reader, const Message *message)
+{
+	Bytes layout = find_property(message, LAYOUT_PROPERTY);
+	Bytes truncated_at = find_property(message, TRUNCATED_PROPERTY);
+	SinkEvent event = {.make_text = plain_text};
 	char *end;
 
-	if (!is_string(layout))
-		return;
-	if (reader->layout_text == NULL ||
-		!bytes_equal(string_bytes(layout), string_bytes(reader->layout_text)))
-	{
-		reader->layout = palloc(sizeof(Layout));
-		reader->layout_text = layout;
-		if (!layout_parse(string_copy(layout), reader->layout))
-			raise_bad_property(LAYOUT_PROPERTY);
-	}
-	event->layout = reader->layout;
-	event->make_text = published_text;
-	if (is_string(truncated_at) &&
-		((event->truncated_at = strtoll(string_copy(truncated_at), &end, 10)) <=
-			 0 ||
+	if (layout.data == NULL)
+		return event;
+	event.layout = read_layout(reader, layout);
+	event.make_text = published_text;
+	if (truncated_at.data != NULL &&
+		((event.truncated_at =
+			  strtoll(cstring_from_utf8(truncated_at), &end, 10)) <= 0 ||
 		 *end != '\0'))
 		raise_bad_property(TRUNCATED_PROPERTY);
+	return event;
 }
 
 static EventKind
@@ -161,88 +151,125 @@ kind_of_operation(const JsonbValue *operation)
 			 "For flat rows, create the sink with mode \"upsert\" or \"append\".")));
 }
 
-static void
-read_envelope(const JsonbValue *envelope, SinkEvent *event)
+static Envelope
+envelope_of(const JsonbValue *value)
 {
-	const JsonbValue *before = find_member(envelope, "before");
+	Envelope envelope = {
+		find_member(value, "op"), fields_of(find_member(value, "before")),
+		fields_of(find_member(value, "after")),
+		.is_debezium =
+			find_member(find_member(value, "source"), "connector") != NULL};
 
-	event->kind = kind_of_operation(find_member(envelope, "op"));
-	event->row =
-		event->kind == EVENT_DELETE ? before : find_member(envelope, "after");
+	if (value_to_integer(find_member(value, "ts_ms"), 0, PG_INT64_MAX / 1000,
+						 &envelope.sent_at))
+		envelope.sent_at *= 1000;
+	return envelope;
+}
+
+/* To compaction, an empty payload is a tombstone too.  That gives NULL. */
+static const JsonbValue *
+decode_value(const EventReader *reader, const Received *received)
+{
+	return received->message.payload.len > 0
+			   ? decode(reader, received, codec_decode_for_columns)
+			   : NULL;
+}
+
+static void
+read_change(const EventReader *reader, const Received *received,
+			SinkEvent *event)
+{
+	Envelope envelope;
+
+	if (event->layout == NULL || received->schema_version.len > 0 ||
+		!published_event_read(received->message.payload, &envelope))
+	{
+		const JsonbValue *value = decode_value(reader, received);
+
+		if (value == NULL)
+			return;
+		envelope = envelope_of(value);
+	}
+
+	event->kind = kind_of_operation(envelope.operation);
+	event->row = event->kind == EVENT_DELETE ? envelope.before : envelope.after;
+	event->sent_at = envelope.sent_at;
 	if ((event->kind == EVENT_WRITE || event->kind == EVENT_DELETE) &&
-		!is_object(event->row))
+		event->row.pairs == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("the change event has no row in \"%s\"",
 						event->kind == EVENT_DELETE ? "before" : "after")));
-	if (value_to_integer(find_member(envelope, "ts_ms"), 0, PG_INT64_MAX / 1000,
-						 &event->sent_at))
-		event->sent_at *= 1000;
 
 	/* Debezium makes up the old values that it does not have. */
-	if (find_member(find_member(envelope, "source"), "connector") != NULL)
+	if (envelope.is_debezium)
 	{
 		event->make_text = debezium_text;
 		event->may_be_unavailable = event->layout == NULL;
 	}
-	else if (event->kind == EVENT_WRITE && is_object(before))
-		event->old_row = before;
+	else if (event->kind == EVENT_WRITE)
+		event->old_row = envelope.before;
 }
 
-SinkEvent
-event_read(EventReader *reader, Datum datum)
+static void
+read_flat_row(const EventReader *reader, const Received *received,
+			  SinkEvent *event)
 {
-	HeapTupleHeader header = DatumGetHeapTupleHeader(datum);
-	HeapTupleData tuple = {HeapTupleHeaderGetDatumLength(header),
-						   .t_data = header};
-	SinkEvent event = {.make_text = plain_text};
-	const JsonbValue *properties = NULL;
-	const JsonbValue *value = NULL;
-	Message message = {0};
-	const char *key = NULL;
-	MessageRow row;
-
-	heap_deform_tuple(&tuple, reader->message_row, row.values, row.nulls);
-	if (!row.nulls[MESSAGE_PROPERTIES])
-		properties = root_value(DatumGetJsonbP(row.values[MESSAGE_PROPERTIES]));
-	read_properties(reader, properties, &event);
-
-	/* To compaction, an empty payload is a tombstone too. */
-	if (!row.nulls[MESSAGE_PAYLOAD] &&
-		bytes_of_varlena(row.values[MESSAGE_PAYLOAD]).len > 0)
-	{
-		message.payload = bytes_of_varlena(row.values[MESSAGE_PAYLOAD]);
-		value = decode(reader, &row, &message, codec_decode_for_columns);
-	}
-	if (reader->mode == SINK_MIRROR)
-	{
-		if (value != NULL)
-			read_envelope(value, &event);
-		return event;
-	}
+	const Message *message = &received->message;
+	const JsonbValue *value = decode_value(reader, received);
+	Received for_key = *received;
+	const JsonbValue *key;
 
 	if (value != NULL && !is_object(value))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("the message is %s, not a row",
 							   value_kind_name(value))));
-	if (!row.nulls[MESSAGE_KEY])
-	{
-		key = TextDatumGetCString(row.values[MESSAGE_KEY]);
-		message.key = bytes_from_string(utf8_from_cstring(key));
-	}
-	event.row = value;
-	event.key_fields = decode(reader, &row, &message, decode_key_fields);
-	if (!is_object(event.key_fields))
-	{
-		event.tombstone_key =
-			event.key_fields ? published_text(&(ValueType){0}, event.key_fields)
-							 : key;
-		event.key_fields = NULL;
-	}
-	if (value != NULL &&
-		!string_equals(find_member(properties, "ACTION"), "DELETE"))
-		event.kind = EVENT_WRITE;
+	event->row = fields_of(value);
+
+	if (message->payload.len == 0)
+		for_key.message.payload = (Bytes){0};
+	key = decode(reader, &for_key, decode_key_fields);
+	if (is_object(key))
+		event->key_fields = fields_of(key);
+	else if (key != NULL)
+		event->tombstone_key = published_text(&(ValueType){0}, key);
+	else if (message->key.data != NULL)
+		event->tombstone_key = cstring_from_utf8(message->key);
+
+	if (value != NULL && !bytes_equal(find_property(message, "ACTION"),
+									  bytes_from_string("DELETE")))
+		event->kind = EVENT_WRITE;
 	else if (reader->mode == SINK_UPSERT)
-		event.kind = EVENT_DELETE;
+		event->kind = EVENT_DELETE;
+}
+
+EventReader
+event_reader_create(const ConsumerXact *xact, SinkMode mode)
+{
+	EventReader reader = {mode, CurrentMemoryContext};
+
+	schema_source_set(&reader.source, batch_server(xact),
+					  xact->subscription.topic);
+	return reader;
+}
+
+SinkEvent
+event_read(EventReader *reader, const Received *received)
+{
+	SinkEvent event = read_properties(reader, &received->message);
+
+	if (reader->mode == SINK_MIRROR)
+		read_change(reader, received, &event);
+	else
+		read_flat_row(reader, received, &event);
 	return event;
+}
+
+/* The event of a truncation has no key. */
+SinkEvent
+event_preview(EventReader *reader, const Received *received)
+{
+	return received->message.key.data == NULL && reader->mode == SINK_MIRROR
+			   ? event_read(reader, received)
+			   : read_properties(reader, &received->message);
 }

@@ -8,8 +8,9 @@
 #ifndef CONSUMER_SINK_EVENT_H
 #define CONSUMER_SINK_EVENT_H
 
+#include "consumer/batch_message.h"
 #include "consumer/column_text.h"
-#include "consumer/transaction.h"
+#include "consumer/published_event.h"
 #include "store/sinks.h"
 #include "xact/writer_schemas.h"
 
@@ -25,10 +26,9 @@ typedef struct SinkEvent
 {
 	EventKind kind;
 
-	/* Objects, or NULL. */
-	const JsonbValue *row;
-	const JsonbValue *old_row;
-	const JsonbValue *key_fields; /* of a KeyValue message */
+	Fields row;
+	Fields old_row;
+	Fields key_fields; /* of a KeyValue message */
 
 	const char *tombstone_key; /* if that is all there is of a delete */
 	TextMaker make_text;
@@ -42,19 +42,23 @@ typedef struct SinkEvent
 
 typedef struct EventReader
 {
-	const ConsumerXact *xact;
 	SinkMode mode;
-	TupleDesc message_row;
-	MemoryContext decoding_memory;
-	bool knows_source;
-	SchemaSource source;
-	const JsonbValue *layout_text; /* the last that was parsed */
+	MemoryContext memory; /* for the layouts */
+	Bytes layout_text;	  /* the last that was parsed */
 	Layout *layout;
+	SchemaSource source;
 } EventReader;
 
 extern EventReader event_reader_create(const ConsumerXact *xact, SinkMode mode);
 
-/* "message" is a pulsar.message. */
-extern SinkEvent event_read(EventReader *reader, Datum message);
+extern Fields fields_of(const JsonbValue *object);
+
+extern SinkEvent event_read(EventReader *reader, const Received *received);
+
+/*
+ * Only what the event says of its table, which is much less work: its layout,
+ * when that was truncated, and whether it is itself of a truncation.
+ */
+extern SinkEvent event_preview(EventReader *reader, const Received *received);
 
 #endif /* CONSUMER_SINK_EVENT_H */

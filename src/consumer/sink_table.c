@@ -5,7 +5,7 @@
  *
  * The changes of each key are merged into one.  Then there is a DELETE, a
  * SELECT that finds which rows exist, and an UPDATE and an INSERT for each set
- * of columns that rows have.  Values are passed as arrays of text.
+ * of columns that rows have.  Each reads the rows from a tuplestore.
  *
  * INSERT ... ON CONFLICT would not do: it checks NOT NULL for the columns that
  * an update leaves alone, and needs a unique index that is not deferrable.
@@ -19,20 +19,40 @@
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "consumer/sink_table.h"
 #include "store/table_keys.h"
 
+/* The outcome of a key's changes. */
+typedef struct MergedChange
+{
+	bool deletes; /* first */
+	bool writes;
+	bool exists;
+	bool *has_column;
+	NullableDatum values[FLEXIBLE_ARRAY_MEMBER];
+} MergedChange;
+
 typedef struct KeyEntry
 {
 	const char *key;
-	RowChange *change;
+	MergedChange *change;
 } KeyEntry;
 
-/* Changes, as the relation "u" of a statement. */
+/* A statement reads a RowSet under this name. */
+#define SET_NAME "pg_pulsar_rows"
+#define SET_IN_SQL SET_NAME " u"
+
+/*
+ * Told of few rows, the planner looks each up by its key.  Told their number,
+ * it would often rather read the whole table.
+ */
+#define ESTIMATED_ROWS 10
+
 typedef struct RowSet
 {
 	const SinkTable *table;
@@ -61,7 +81,7 @@ forget_changes(SinkTable *table)
 					   .entrysize = sizeof(KeyEntry),
 					   .hash = hash_key,
 					   .match = compare_keys,
-					   .hcxt = CurrentMemoryContext};
+					   .hcxt = table->memory};
 
 	table->changes = NIL;
 	table->changes_by_key =
@@ -75,28 +95,30 @@ sink_table_open(const Sink *sink)
 	SinkTable *table = palloc0(sizeof(SinkTable));
 	ListCell *cell;
 
+	table->memory = CurrentMemoryContext;
 	table->relation = table_open(sink->relation, RowExclusiveLock);
 	table->n_columns = RelationGetNumberOfAttributes(table->relation);
 	table->columns = palloc0(sizeof(SinkColumn) * table->n_columns);
 	for (int i = 0; i < table->n_columns; i++)
 	{
 		Form_pg_attribute attribute = palloc(sizeof(FormData_pg_attribute));
+		Oid input;
 
 		memcpy(attribute, TupleDescAttr(RelationGetDescr(table->relation), i),
 			   ATTRIBUTE_FIXED_PART_SIZE);
 		table->columns[i].attribute = attribute;
-		if (!attribute->attisdropped)
-			value_type_init(&table->columns[i].type, attribute->atttypid,
-							attribute->atttypmod);
+		if (attribute->attisdropped)
+			continue;
+		value_type_init(&table->columns[i].type, attribute->atttypid,
+						attribute->atttypmod);
+		getTypeInputInfo(table->columns[i].type.oid, &input,
+						 &table->columns[i].input_parameter);
+		fmgr_info(input, &table->columns[i].input);
 	}
 	foreach(cell, sink_key(sink, table->relation))
 	{
 		int i = column_by_name(table->relation, lfirst(cell))->attnum - 1;
-		Oid input;
 
-		getTypeInputInfo(table->columns[i].type.oid, &input,
-						 &table->columns[i].input_parameter);
-		fmgr_info(input, &table->columns[i].input);
 		table->columns[i].is_key = true;
 		table->key = lappend_int(table->key, i);
 	}
@@ -114,54 +136,99 @@ row_change_create(const SinkTable *table)
 	return change;
 }
 
-/* As the columns would store it, so that 7 and "07" are one key. */
+/*
+ * A key is read as its column would store it, so that 7 and "07" are one.  For
+ * the others, it is the assignment that applies the column's modifier.
+ */
+static NullableDatum
+read_value(SinkTable *table, int i, char *text)
+{
+	SinkColumn *column = &table->columns[i];
+	MemoryContext caller;
+	Datum value;
+
+	if (text == NULL || (column->attribute->attgenerated && !column->is_key))
+		return (NullableDatum){.isnull = true};
+	value = InputFunctionCall(&column->input, text, column->input_parameter,
+							  column->is_key ? column->type.typmod : -1);
+	caller = MemoryContextSwitchTo(table->memory);
+	value = datumCopy(value, column->attribute->attbyval,
+					  column->attribute->attlen);
+	MemoryContextSwitchTo(caller);
+	return (NullableDatum){value};
+}
+
 static const char *
-key_text(SinkTable *table, RowChange *change)
+key_text(SinkTable *table, const MergedChange *change)
 {
 	const char *key = NULL;
 	ListCell *cell;
 
 	foreach(cell, table->key)
 	{
-		SinkColumn *column = &table->columns[lfirst_int(cell)];
-		char **text = &change->texts[lfirst_int(cell)];
+		const char *text = value_text(&table->columns[lfirst_int(cell)].type,
+									  change->values[lfirst_int(cell)].value);
 
-		*text =
-			value_text(&column->type, InputFunctionCall(&column->input, *text,
-														column->input_parameter,
-														column->type.typmod));
-		key =
-			key == NULL ? *text : psprintf("%zu:%s%s", strlen(key), key, *text);
+		key = key == NULL ? text : psprintf("%zu:%s%s", strlen(key), key, text);
 	}
-	return key;
+	return key ? MemoryContextStrdup(table->memory, key) : NULL;
+}
+
+static MergedChange *
+read_change(SinkTable *table, const RowChange *change)
+{
+	MergedChange *read = MemoryContextAlloc(
+		table->memory,
+		offsetof(MergedChange, values) +
+			(sizeof(NullableDatum) + sizeof(bool)) * table->n_columns);
+
+	read->deletes = change->deletes;
+	read->writes = !change->deletes;
+	read->exists = false;
+	read->has_column = memcpy(&read->values[table->n_columns],
+							  change->has_column, table->n_columns);
+	for (int i = 0; i < table->n_columns; i++)
+		read->values[i] = read_value(table, i, change->texts[i]);
+	return read;
+}
+
+static void
+merge(const SinkTable *table, MergedChange *earlier, const MergedChange *later)
+{
+	bool keeps_values = earlier->writes && later->writes;
+
+	for (int i = 0; i < table->n_columns; i++)
+	{
+		if (keeps_values && !later->has_column[i])
+			continue;
+		earlier->values[i] = later->values[i];
+		earlier->has_column[i] = later->has_column[i];
+	}
+	earlier->deletes |= later->deletes;
+	earlier->writes = later->writes;
 }
 
 void
-sink_table_add(SinkTable *table, RowChange *change)
+sink_table_add(SinkTable *table, const RowChange *change)
 {
-	const char *key = key_text(table, change);
+	MergedChange *read = read_change(table, change);
+	const char *key = key_text(table, read);
 	bool found = false;
 	KeyEntry *entry =
 		key ? hash_search(table->changes_by_key, &key, HASH_ENTER, &found)
 			: NULL;
-	RowChange *earlier = found ? entry->change : NULL;
+	MemoryContext caller;
 
-	if (earlier == NULL)
+	if (found)
 	{
-		table->changes = lappend(table->changes, change);
-		if (entry != NULL)
-			entry->change = change;
+		merge(table, entry->change, read);
 		return;
 	}
-	for (int i = 0; change->writes && earlier->writes && i < table->n_columns;
-		 i++)
-	{
-		if (!change->has_column[i])
-			change->texts[i] = earlier->texts[i];
-		change->has_column[i] |= earlier->has_column[i];
-	}
-	change->deletes |= earlier->deletes;
-	*earlier = *change;
+	if (entry != NULL)
+		entry->change = read;
+	caller = MemoryContextSwitchTo(table->memory);
+	table->changes = lappend(table->changes, read);
+	MemoryContextSwitchTo(caller);
 }
 
 /* ---- Statements ---- */
@@ -173,18 +240,10 @@ name_of(const SinkTable *table, int column)
 		quote_identifier(NameStr(table->columns[column].attribute->attname)));
 }
 
-/* It is the assignment that applies a column's domain, and its modifier. */
 static char *
 value_of(const SinkTable *table, int column)
 {
-	return psprintf("u.c%d::%s", column,
-					plain_type_of(table->columns[column].attribute));
-}
-
-static char *
-name_of_set_column(const SinkTable *table, int column)
-{
-	return psprintf("c%d", column);
+	return psprintf("u.c%d", column);
 }
 
 static char *
@@ -223,61 +282,66 @@ same_key(const SinkTable *table)
 	return join(table, table->key, comparison_of, " AND ");
 }
 
-static char *
-set_in_sql(const RowSet *set)
+/* Its first column, "n", is each row's place in the set. */
+static TupleDesc
+describe_set(const RowSet *set)
 {
-	StringInfoData sql;
+	TupleDesc descriptor =
+		CreateTemplateTupleDesc(1 + list_length(set->columns));
+	ListCell *cell;
 
-	initStringInfo(&sql);
-	for (int i = 1; i <= list_length(set->columns); i++)
-		appendStringInfo(&sql, "%spg_catalog.unnest($%d)", i > 1 ? ", " : "",
-						 i);
-	return psprintf("ROWS FROM (%s) WITH ORDINALITY u (%s, n)", sql.data,
-					join(set->table, set->columns, name_of_set_column, ", "));
+	TupleDescInitEntry(descriptor, 1, "n", INT4OID, -1, 0);
+	foreach(cell, set->columns)
+		TupleDescInitEntry(descriptor, foreach_current_index(cell) + 2,
+						   psprintf("c%d", lfirst_int(cell)),
+						   set->table->columns[lfirst_int(cell)].type.oid, -1,
+						   0);
+	return descriptor;
 }
 
-static Datum
-column_as_array(const RowSet *set, int column)
+/* The rows are in memory already, so they never go to a file. */
+static Tuplestorestate *
+store_set(const RowSet *set, TupleDesc descriptor)
 {
-	int n_rows = list_length(set->changes);
-	Datum *values = palloc(sizeof(Datum) * n_rows);
-	bool *nulls = palloc(n_rows);
+	Tuplestorestate *store = tuplestore_begin_heap(false, false, MAX_KILOBYTES);
+	Datum *values = palloc(sizeof(Datum) * descriptor->natts);
+	bool *nulls = palloc0(descriptor->natts);
+	ListCell *cell;
 
-	for (int i = 0; i < n_rows; i++)
+	foreach(cell, set->changes)
 	{
-		const char *text =
-			((RowChange *) list_nth(set->changes, i))->texts[column];
+		const MergedChange *change = lfirst(cell);
 
-		nulls[i] = text == NULL;
-		values[i] = text ? CStringGetTextDatum(text) : 0;
+		values[0] = Int32GetDatum(foreach_current_index(cell));
+		for (int i = 1; i < descriptor->natts; i++)
+		{
+			NullableDatum value =
+				change->values[list_nth_int(set->columns, i - 1)];
+
+			values[i] = value.value;
+			nulls[i] = value.isnull;
+		}
+		tuplestore_putvalues(store, descriptor, values, nulls);
 	}
-	return PointerGetDatum(construct_md_array(values, nulls, 1, &n_rows,
-											  (int[]){1}, TEXTOID, -1, false,
-											  TYPALIGN_INT));
+	return store;
 }
 
-/*
- * A generic plan expects few rows, and so looks each up by its key.  Told their
- * number, the planner would often rather read the whole table.
- */
 static void
 run(const RowSet *set, const char *sql)
 {
-	int n_columns = list_length(set->columns);
-	Oid *types = palloc(sizeof(Oid) * n_columns);
-	Datum *arrays = palloc(sizeof(Datum) * n_columns);
-	SPIPlanPtr plan;
+	TupleDesc descriptor = describe_set(set);
+	EphemeralNamedRelation rows = palloc(sizeof(EphemeralNamedRelationData));
 
-	for (int i = 0; i < n_columns; i++)
-	{
-		types[i] = TEXTARRAYOID;
-		arrays[i] = column_as_array(set, list_nth_int(set->columns, i));
-	}
-	if ((plan = SPI_prepare_cursor(sql, n_columns, types,
-								   CURSOR_OPT_GENERIC_PLAN)) == NULL ||
-		SPI_execute_plan(plan, arrays, NULL, false, 0) < 0)
+	*rows = (EphemeralNamedRelationData){{.name = SET_NAME,
+										  .tupdesc = descriptor,
+										  .enrtype = ENR_NAMED_TUPLESTORE,
+										  .enrtuples = ESTIMATED_ROWS},
+										 store_set(set, descriptor)};
+	if (SPI_register_relation(rows) != SPI_OK_REL_REGISTER ||
+		SPI_execute(sql, false, 0) < 0 ||
+		SPI_unregister_relation(SET_NAME) != SPI_OK_REL_UNREGISTER)
 		elog(ERROR, "could not run \"%s\"", sql);
-	(void) SPI_freeplan(plan);
+	tuplestore_end(rows->reldata);
 }
 
 void
@@ -294,7 +358,7 @@ delete_rows(const SinkTable *table, List *changes)
 	RowSet set = {table, changes, table->key};
 
 	run(&set, psprintf("DELETE FROM %s t USING %s WHERE %s",
-					   table_in_sql(table->relation, true), set_in_sql(&set),
+					   table_in_sql(table->relation, true), SET_IN_SQL,
 					   same_key(table)));
 }
 
@@ -305,14 +369,14 @@ find_rows(const SinkTable *table, List *changes)
 	bool is_null;
 
 	run(&set, psprintf("SELECT u.n FROM %s t, %s WHERE %s",
-					   table_in_sql(table->relation, true), set_in_sql(&set),
+					   table_in_sql(table->relation, true), SET_IN_SQL,
 					   same_key(table)));
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
-		int n = DatumGetInt64(SPI_getbinval(
+		int n = DatumGetInt32(SPI_getbinval(
 			SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &is_null));
 
-		((RowChange *) list_nth(changes, n - 1))->exists = true;
+		((MergedChange *) list_nth(changes, n))->exists = true;
 	}
 }
 
@@ -323,7 +387,7 @@ check_identity_is_unchanged(const SinkTable *table, List *changes, int column)
 	RowSet set = {table, changes, lappend_int(list_copy(table->key), column)};
 
 	run(&set, psprintf("SELECT FROM %s t, %s WHERE %s AND NOT %s",
-					   table_in_sql(table->relation, true), set_in_sql(&set),
+					   table_in_sql(table->relation, true), SET_IN_SQL,
 					   same_key(table), comparison_of(table, column)));
 	if (SPI_processed > 0)
 		ereport(
@@ -339,7 +403,7 @@ check_identity_is_unchanged(const SinkTable *table, List *changes, int column)
 static void
 write_rows(const SinkTable *table, List *changes)
 {
-	const RowChange *first = linitial(changes);
+	const MergedChange *first = linitial(changes);
 	RowSet set = {table, changes};
 	List *written = NIL;
 
@@ -371,18 +435,18 @@ write_rows(const SinkTable *table, List *changes)
 				"INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
 				table_in_sql(table->relation, false),
 				join(table, written, name_of, ", "),
-				join(table, written, value_of, ", "), set_in_sql(&set)));
+				join(table, written, value_of, ", "), SET_IN_SQL));
 	else if (written != NIL)
 		run(&set, psprintf("UPDATE %s t SET %s FROM %s WHERE %s",
 						   table_in_sql(table->relation, true),
 						   join(table, written, assignment_of, ", "),
-						   set_in_sql(&set), same_key(table)));
+						   SET_IN_SQL, same_key(table)));
 }
 
 /* Updates come first, since they may free the values of a unique index. */
 static int
-compare_statements(const SinkTable *table, const RowChange *a,
-				   const RowChange *b)
+compare_statements(const SinkTable *table, const MergedChange *a,
+				   const MergedChange *b)
 {
 	return a->exists != b->exists
 			   ? b->exists - a->exists
@@ -421,7 +485,7 @@ write_in_groups(const SinkTable *table, List *changes)
 				  &(Sorting){table, changes});
 	for (int i = 0; i < list_length(changes); i++)
 	{
-		RowChange *change = list_nth(changes, places[i]);
+		MergedChange *change = list_nth(changes, places[i]);
 
 		if (group != NIL &&
 			compare_statements(table, linitial(group), change) != 0)
@@ -443,9 +507,9 @@ sink_table_close(SinkTable *table)
 
 	foreach(cell, table->changes)
 	{
-		if (((RowChange *) lfirst(cell))->deletes)
+		if (((MergedChange *) lfirst(cell))->deletes)
 			deleted = lappend(deleted, lfirst(cell));
-		if (((RowChange *) lfirst(cell))->writes)
+		if (((MergedChange *) lfirst(cell))->writes)
 			written = lappend(written, lfirst(cell));
 	}
 	if (deleted != NIL)

@@ -17,7 +17,7 @@ typedef struct SinkColumn
 {
 	Form_pg_attribute attribute;
 	ValueType type;
-	FmgrInfo input; /* these two only for the key */
+	FmgrInfo input;
 	Oid input_parameter;
 	bool is_key;
 } SinkColumn;
@@ -25,29 +25,27 @@ typedef struct SinkColumn
 typedef struct SinkTable
 {
 	Relation relation;
+	MemoryContext memory;
 	int n_columns;
 	SinkColumn *columns; /* by attribute number, less one */
 	List *key;			 /* indexes into those; NIL for appending */
-	List *changes;		 /* in order */
+	List *changes;		 /* merged, in order */
 	struct HTAB *changes_by_key;
 } SinkTable;
 
 /* What is to become of one row. */
 typedef struct RowChange
 {
-	bool deletes; /* first */
-	bool writes;
+	bool deletes; /* or else writes */
 	bool *has_column;
 	char **texts;
-
-	bool exists; /* for sink_table.c */
 } RowChange;
 
 extern SinkTable *sink_table_open(const Sink *sink);
 extern RowChange *row_change_create(const SinkTable *table);
 
-/* One that has a key has all of it. */
-extern void sink_table_add(SinkTable *table, RowChange *change);
+/* One that has a key has all of it.  What is needed of it is copied. */
+extern void sink_table_add(SinkTable *table, const RowChange *change);
 
 /* Delete all rows at once, and forget the changes so far. */
 extern void sink_table_empty(SinkTable *table);

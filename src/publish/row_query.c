@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -21,6 +23,14 @@
 #include "convert.h"
 #include "publish/row_query.h"
 #include "store/table_keys.h"
+
+/* The columns of a range's query: these, the rest of the key, and the row. */
+enum
+{
+	RANGE_TABLE,
+	RANGE_TID,
+	RANGE_KEY
+};
 
 /* A query and its parameters. */
 typedef struct RowQuery
@@ -112,7 +122,7 @@ append_operand(StringInfo sql, const char *alias, Form_pg_attribute column)
 
 static void
 append_bound(RowQuery *query, Relation table, List *columns,
-			 const char *operator, List * bound)
+			 const char *comparison, List *bound)
 {
 	ListCell *name;
 	ListCell *text;
@@ -126,7 +136,7 @@ append_bound(RowQuery *query, Relation table, List *columns,
 							   foreach_current_index(name) > 0 ? ", " : "");
 		append_operand(&query->sql, "t", column_by_name(table, lfirst(name)));
 	}
-	appendStringInfo(&query->sql, ") %s (", operator);
+	appendStringInfo(&query->sql, ") %s (", comparison);
 	forboth(name, columns, text, bound)
 	{
 		Oid type = getBaseType(column_by_name(table, lfirst(name))->atttypid);
@@ -155,8 +165,8 @@ find_key_operators(Relation table, List *columns)
 	foreach(cell, columns)
 	{
 		Oid type = getBaseType(column_by_name(table, lfirst(cell))->atttypid);
-		Oid operator= lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
-		HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
+		Oid less = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
+		HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(less));
 
 		if (tuple == NULL)
 			continue;
@@ -175,11 +185,11 @@ build_range_query(RowQuery *query, const EventPlan *plan, Relation table,
 				  const KeyRange *range, int limit)
 {
 	StringInfo sql = &query->sql;
-	ListCell *cell;
 
 	initStringInfo(sql);
-	appendStringInfoString(sql, "SELECT k.*, locked.* FROM (SELECT ");
-	append_names(sql, "t", range->columns);
+	appendStringInfoString(sql, "SELECT t.tableoid, t.ctid, ");
+	append_names(sql, "t",
+				 list_concat_copy(range->columns, column_names(plan)));
 	appendStringInfo(sql, " FROM %s t WHERE %s", table_in_sql(table, true),
 					 range->condition[0] ? psprintf("(%s)", range->condition)
 										 : "true");
@@ -188,23 +198,48 @@ build_range_query(RowQuery *query, const EventPlan *plan, Relation table,
 	append_bound(query, table, range->columns, "<=", range->upper);
 	appendStringInfoString(sql, " ORDER BY ");
 	append_names(sql, "t", range->columns);
+	appendStringInfo(sql, " LIMIT %d", limit);
+}
 
-	appendStringInfo(sql, " LIMIT %d) k LEFT JOIN LATERAL (SELECT true, ",
-					 limit);
-	append_names(sql, "t", column_names(plan));
-	appendStringInfo(sql, " FROM %s t WHERE true", table_in_sql(table, true));
-	foreach(cell, range->columns)
+/* The table or partition of the last row that was locked. */
+typedef struct RowLocker
+{
+	Relation relation;
+	TupleTableSlot *slot;
+} RowLocker;
+
+static void
+locker_close(RowLocker *locker)
+{
+	if (locker->relation == NULL)
+		return;
+	ExecDropSingleTupleTableSlot(locker->slot);
+	table_close(locker->relation, NoLock);
+}
+
+/*
+ * Lock the very version that the query has read, as FOR SHARE would.  Returns
+ * false if another transaction has it locked, or has changed it since.
+ */
+static bool
+try_lock_row(RowLocker *locker, Oid relation, ItemPointer tid)
+{
+	TM_FailureData failure;
+
+	if (locker->relation == NULL ||
+		RelationGetRelid(locker->relation) != relation)
 	{
-		Form_pg_attribute column = column_by_name(table, lfirst(cell));
-
-		appendStringInfoString(sql, " AND ");
-		append_operand(sql, "t", column);
-		appendStringInfo(sql, " %s ", equality_of(column));
-		append_operand(sql, "k", column);
+		locker_close(locker);
+		locker->relation = table_open(relation, RowShareLock);
+		if (locker->relation->rd_tableam == NULL)
+			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+							errmsg("cannot lock rows in foreign table \"%s\"",
+								   RelationGetRelationName(locker->relation))));
+		locker->slot = table_slot_create(locker->relation, NULL);
 	}
-	appendStringInfoString(sql,
-						   " FOR SHARE SKIP LOCKED) locked ON true ORDER BY ");
-	append_names(sql, "k", range->columns);
+	return table_tuple_lock(locker->relation, tid, GetActiveSnapshot(),
+							locker->slot, GetCurrentCommandId(true),
+							LockTupleShare, LockWaitSkip, 0, &failure) == TM_Ok;
 }
 
 bool
@@ -212,10 +247,11 @@ rows_visit_range(const EventPlan *plan, Relation table, const KeyRange *range,
 				 int limit, RangeVisitor visit, void *arg)
 {
 	int n_key_columns = list_length(range->columns);
-	Datum *values =
-		palloc(sizeof(Datum) * (n_key_columns + 1 + plan->n_columns));
-	bool *nulls = palloc(n_key_columns + 1 + plan->n_columns);
-	Row row = {values + n_key_columns + 1, nulls + n_key_columns + 1};
+	int first_of_row = RANGE_KEY + n_key_columns;
+	Datum *values = palloc(sizeof(Datum) * (first_of_row + plan->n_columns));
+	bool *nulls = palloc(first_of_row + plan->n_columns);
+	Row row = {values + first_of_row, nulls + first_of_row};
+	RowLocker locker = {0};
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext row_memory =
 		AllocSetContextCreate(caller, "pg_pulsar row", ALLOCSET_DEFAULT_SIZES);
@@ -238,18 +274,24 @@ rows_visit_range(const EventPlan *plan, Relation table, const KeyRange *range,
 	for (; goes_on && n_visited < SPI_processed; n_visited++)
 	{
 		List *key = NIL;
+		bool is_locked;
 
 		CHECK_FOR_INTERRUPTS();
 		heap_deform_tuple(SPI_tuptable->vals[n_visited], SPI_tuptable->tupdesc,
 						  values, nulls);
 		MemoryContextSwitchTo(caller);
 		for (int i = 0; i < n_key_columns; i++)
-			key = lappend(key, value_text(&key_types[i], values[i]));
+			key =
+				lappend(key, value_text(&key_types[i], values[RANGE_KEY + i]));
+		is_locked =
+			try_lock_row(&locker, DatumGetObjectId(values[RANGE_TABLE]),
+						 (ItemPointer) DatumGetPointer(values[RANGE_TID]));
 		MemoryContextSwitchTo(row_memory);
-		goes_on = visit(arg, key, nulls[n_key_columns] ? NULL : &row);
+		goes_on = visit(arg, key, is_locked ? &row : NULL);
 		MemoryContextReset(row_memory);
 	}
 	MemoryContextSwitchTo(caller);
+	locker_close(&locker);
 	return n_visited == SPI_processed && SPI_processed < limit;
 }
 

@@ -11,8 +11,7 @@
 #include "publish/events.h"
 #include "store/ranges.h"
 
-/* "row" is NULL for one that another transaction has locked, or has just
- * deleted. */
+/* "row" is NULL if another transaction has locked it, or just changed it. */
 typedef bool (*RangeVisitor)(void *arg, List *key, const Row *row);
 
 /*

@@ -11,8 +11,10 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/toast_internals.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -60,6 +62,30 @@ topics_to_array(List *topics)
 										   -1, false, TYPALIGN_INT));
 }
 
+/*
+ * The columns are stored uncompressed, for pglz costs far more than it saves.
+ * LZ4 saves more in TOAST and WAL than it costs, and reading undoes it unasked.
+ * This frees the value if it returns another.
+ */
+static Datum
+compressed(Datum value)
+{
+#ifdef USE_LZ4
+	struct varlena *plain = (struct varlena *) DatumGetPointer(value);
+	Datum result;
+
+	if (VARSIZE(plain) < TOAST_TUPLE_THRESHOLD)
+		return value;
+	result = toast_compress_datum(value, TOAST_LZ4_COMPRESSION);
+	if (DatumGetPointer(result) == NULL)
+		return value;
+	pfree(plain);
+	return result;
+#else
+	return value;
+#endif
+}
+
 static Datum
 sends_datum(const JournalRow *row)
 {
@@ -91,8 +117,8 @@ journal_insert(const JournalRow *row)
 											   : JOURNAL_FORMAT),
 		[JOURNAL_OWNER] = ObjectIdGetDatum(row->owner),
 		[JOURNAL_TOPICS] = topics_to_array(row->topics),
-		[JOURNAL_ACKS] = varlena_from_bytes(row->acks),
-		[JOURNAL_SENDS] = sends_datum(row),
+		[JOURNAL_ACKS] = compressed(varlena_from_bytes(row->acks)),
+		[JOURNAL_SENDS] = compressed(sends_datum(row)),
 		[JOURNAL_TICKET] = UInt64GetDatum(row->ticket),
 	};
 
@@ -103,7 +129,8 @@ void
 journal_insert_part(const JournalRow *row, int32 part, Bytes sends)
 {
 	Datum values[] = {UUIDPGetDatum(&row->id), UUIDPGetDatum(&row->server),
-					  Int32GetDatum(part), varlena_from_bytes(sends)};
+					  Int32GetDatum(part),
+					  compressed(varlena_from_bytes(sends))};
 
 	table_add_row(TABLE_PARTS, values, NULL);
 	pfree(DatumGetPointer(values[PARTS_SENDS]));

@@ -104,10 +104,10 @@ plain_type_of(Form_pg_attribute column)
 char *
 equality_of(Form_pg_attribute column)
 {
-	Oid operator=
+	Oid equals =
 		lookup_type_cache(getBaseType(column->atttypid), TYPECACHE_EQ_OPR)
 			->eq_opr;
-	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equals));
 	Form_pg_operator form;
 	char *sql;
 

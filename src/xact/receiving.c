@@ -19,6 +19,7 @@
  */
 #include "postgres.h"
 
+#include "lib/qunique.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -28,7 +29,7 @@
 #include "store/record.h"
 #include "xact/receiving.h"
 #include "xact/relay_call.h"
-#include "xact/state.h"
+#include "xact/transaction.h"
 
 typedef struct Given
 {
@@ -124,6 +125,50 @@ txn_receive_messages(Request *request, ReceivedVisitor visit, void *arg)
 		forget_undone_calls(request->call_number);
 		response = call_by(request, request->wait_until);
 	} while (response.len > 0 && read_response(response, visit, arg) == 0);
+}
+
+static int
+compare_partitions(const MessageId *a, const MessageId *b)
+{
+	int order =
+		memcmp(a->subscription, b->subscription, sizeof(a->subscription));
+
+	return order != 0
+			   ? order
+			   : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
+static int
+compare_ids(const void *left, const void *right)
+{
+	const MessageId *a = left;
+	const MessageId *b = right;
+	int order = compare_partitions(a, b);
+
+	if (order == 0)
+		order = position_compare(a->position, b->position);
+	if (order == 0)
+		order = (a->publish_time > b->publish_time) -
+				(a->publish_time < b->publish_time);
+	return order != 0 ? order : (int) a->batch_index - (int) b->batch_index;
+}
+
+const pg_uuid_t *
+txn_acknowledge(MessageId *ids, int n_ids, ServerFinder server_of, void *arg)
+{
+	int first = 0;
+
+	qsort(ids, n_ids, sizeof(MessageId), compare_ids);
+	n_ids = qunique(ids, n_ids, sizeof(MessageId), compare_ids);
+	for (int next = 1; next <= n_ids; next++)
+	{
+		if (next < n_ids && compare_partitions(&ids[first], &ids[next]) == 0)
+			continue;
+		(void) txn_add_acks(server_of(arg, &ids[first]), &ids[first],
+							next - first);
+		first = next;
+	}
+	return txn_admit_operation();
 }
 
 void

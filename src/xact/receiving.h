@@ -10,19 +10,6 @@
 
 #include "relay/loop/request.h"
 
-/* The columns of pulsar.message. */
-enum
-{
-	MESSAGE_TOPIC = 1,
-	MESSAGE_KEY,
-	MESSAGE_PAYLOAD,
-	MESSAGE_PROPERTIES,
-	MESSAGE_PUBLISH_TIME,
-	MESSAGE_SCHEMA_VERSION = 8,
-	MESSAGE_SUBSCRIPTION = 11,
-	N_MESSAGE_COLUMNS
-};
-
 typedef struct Received
 {
 	MessageId id;
@@ -36,6 +23,12 @@ typedef void (*ReceivedVisitor)(void *arg, const Received *received);
 /* Carry out a REQUEST_RECEIVE, and pass on each message. */
 extern void txn_receive_messages(Request *request, ReceivedVisitor visit,
 								 void *arg);
+
+typedef const Server *(*ServerFinder)(void *arg, const MessageId *id);
+
+/* Acknowledge messages of any subscriptions.  This sorts the ids. */
+extern const pg_uuid_t *txn_acknowledge(MessageId *ids, int n_ids,
+										ServerFinder server_of, void *arg);
 
 /* Carry out a REQUEST_NACK. */
 extern void txn_give_back(const Request *request);
