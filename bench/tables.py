@@ -22,7 +22,6 @@ from rig.errors import RigError
 
 _ROWS = 1_000_000
 _CHANGES = 300_000
-_SINK_CHANGES = 100_000
 _WARMUP_SHARE = 0.1
 
 _SERVER = "mixed"
@@ -165,7 +164,10 @@ class Trial:
         self._wait(lambda: self._sql.rows(streaming), "the snapshot")
         self._wait(lambda: not self._sql.rows("SELECT FROM pulsar.backlog LIMIT 1"), "the relay")
 
-    def _await_copy(self) -> None:
+    def _await_copy(self, copy: str) -> None:
+        """Asking the broker takes a share of the processors, so that waits for the last row."""
+        has_last_row = f"SELECT FROM {copy} WHERE id = (SELECT max(id) FROM sales)"
+        self._wait(lambda: self._sql.rows(has_last_row), "the last row")
         self._wait(lambda: not self._bed.broker.admin.backlog(self._topic, "copy"), "the copy")
 
     def _publish(self, **options: object) -> None:
@@ -194,7 +196,7 @@ class Trial:
                 else:
                     self._publish()
                 self._await_delivery()
-                self._await_copy()
+                self._await_copy("sales_copy")
             self._check("sales_copy")
 
     def debezium(self) -> None:
@@ -225,7 +227,7 @@ class Trial:
             self._await_delivery()
             with self._timed():
                 self._sql.call(function, "copy", target, workers=_SINK_WORKERS)
-                self._await_copy()
+                self._await_copy("order_copies")
             self._check("order_copies", columns)
 
     def sink(self) -> None:
@@ -250,7 +252,7 @@ _DEBEZIUM = "Debezium and a JDBC writer"
 _RACES = {
     "snapshot": Race("Snapshot", _DEBEZIUM, Trial.extension, Trial.debezium, 1.5, _ROWS),
     "stream": Race("Changes", _DEBEZIUM, Trial.extension, Trial.debezium, 1.5, changes=_CHANGES),
-    "sink": Race("Sink alone", "a handler", Trial.sink, Trial.handler, 3, changes=_SINK_CHANGES),
+    "sink": Race("Sink alone", "a handler", Trial.sink, Trial.handler, 3, changes=_CHANGES),
 }
 
 

@@ -195,3 +195,35 @@ def test_an_identity_that_cannot_be_changed_is_reported(sql, new_source):
     wait_for_rows(sql, [(1, 1, "x"), (2, 2, None), (3, 7, None)])
     [error] = wait_until(lambda: sql.column("SELECT error FROM pulsar.dead_letters"), "a letter")
     assert "GENERATED ALWAYS" in error
+
+
+def test_an_event_means_the_same_however_it_is_written(sql, new_source):
+    """A sink reads what publish_table writes in a way of its own, and all else as jsonb."""
+    source = new_source(max_attempts=1)
+    sql.execute(
+        "CREATE TABLE t (id integer PRIMARY KEY, a text, n numeric, b boolean, j jsonb, r text[])"
+    )
+    fields = (
+        r'"\u0061":"\"é\n\ud83d\ude00","n":-1.50,"b":true,"j":{"k":[{"l":"]}"}]},"r":["x",null]'
+    )
+    start, end = '{"op":"c","before":null,', '"source":{"schema":"s","table":"t"},"ts_ms":1}'
+    forms = [
+        start + '"after":{"id":1,' + fields + "}," + end,
+        start + ' "after" : {\n"id" : 2 , ' + fields + " } , " + end + "\n",
+        '{"after":{"id":3,' + fields + "}," + start[1:] + end,
+        start + '"after":{"id":4,' + fields + "}," + end.replace(":1}", ":1e30}"),
+        start + '"after":{"id":0,"id":5,' + fields + "}," + end,
+    ]
+    whole = forms[0].replace('"id":1', '"id":6').encode()
+    damaged = [whole[:length] for length in range(1, len(whole))]
+    damaged += [whole + b"}", whole.replace(b"true", b"]"), whole.replace("é".encode(), b"\xff")]
+    properties = event("c", columns=("id", "a", "n", "b", "j", "r")).properties
+    payloads = [*damaged, *(form.encode() for form in forms)]
+    source.topic.publish([Outgoing(p, str(n), properties) for n, p in enumerate(payloads)])
+    sql.call("create_sink", source.subscription, "t")
+
+    values = ('"é\n😀', "-1.50", True, {"k": [{"l": "]}"}]}, ["x", None])
+    query = "SELECT id, a, n::text, b, j, r FROM t ORDER BY 1"
+    wait_for_rows(sql, [(n, *values) for n in range(1, 6)], query)
+    letters = "SELECT count(*) FROM pulsar.dead_letters"
+    wait_until(lambda: sql.value(letters) == len(damaged), "the dead letters")
