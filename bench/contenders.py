@@ -13,6 +13,7 @@ class Contender:
 CONTENDERS = {
     "none": Contender("No messaging", "No messaging", ""),
     "default": Contender("pg_pulsar", "pg_pulsar", "exactly once"),
+    "by_key": Contender("pg_pulsar, `batching 'by_key'`", "pg_pulsar, by key", "exactly once"),
     "mixed": Contender("pg_pulsar, `batching 'mixed'`", "pg_pulsar, mixed", "exactly once"),
     "direct": Contender(
         "pg_pulsar, `batching 'mixed'`, `delivery 'direct'`", "pg_pulsar, direct", "exactly once"
@@ -26,7 +27,7 @@ CONTENDERS = {
     "consumer": Contender("Java consumer with a table of seen ids", "Java consumer", ""),
 }
 
-EXTENSION = ("default", "mixed", "direct")
+EXTENSION = ("default", "by_key", "mixed", "direct")
 
 # Each workload's contenders. The options concern only sends, so only `default` consumes.
 WORKLOADS = {

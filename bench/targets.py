@@ -41,5 +41,6 @@ TARGETS = (
     Target("Commits, defaults", _JAVA, "commits", "default", ("java",), 6),
     Target("Latency p50, defaults", _JAVA, "p50", "default", ("java",), 1.25),
     Target("Bulk, `batching 'mixed'`", "the Java producer", "bulk", "mixed", ("producer",), 1.25),
+    Target("Bulk, `batching 'by_key'`", "the Java producer", "bulk", "by_key", ("producer",), 0.9),
     Target("Consume", "the Java consumer", "consume", "default", ("consumer",), 1.25),
 )

@@ -26,6 +26,7 @@ from rig.waiting import wait_until
 # The foreign servers, named after their contenders, with their options.
 _SERVERS: dict[str, dict[str, str]] = {
     "default": {},
+    "by_key": {"batching": "by_key"},
     "mixed": {"batching": "mixed"},
     "direct": {"batching": "mixed", "delivery": "direct"},
 }

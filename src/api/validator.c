@@ -47,6 +47,8 @@ pg_pulsar_validate_options(PG_FUNCTION_ARGS)
 	options_init(&options);
 	if (!options_parse(definitions, PG_GETARG_OID(1), &options, &failure))
 		failure_report(ERROR, &failure);
+	if (options.gathers_by_key)
+		new_option = "batching 'by_key'";
 
 	/* pg_upgrade creates servers before the tables. */
 	if (new_option != NULL && !IsBinaryUpgrade)

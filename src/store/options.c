@@ -193,11 +193,14 @@ parse_hashing(const char *value, ServerOptions *options)
 static const char *
 parse_batching(const char *value, ServerOptions *options)
 {
-	static const char *const names[] = {"keyed", "mixed", NULL};
+	static const char *const names[] = {"keyed", "mixed", "by_key", NULL};
 	int choice = find_choice(value, names);
 
-	options->batching = choice;
-	return choice >= 0 ? NULL : "Valid values are \"keyed\" and \"mixed\".";
+	options->gathers_by_key = choice == 2;
+	options->batching = choice == 1 ? BATCHING_MIXED : BATCHING_KEYED;
+	return choice >= 0
+			   ? NULL
+			   : "Valid values are \"keyed\", \"by_key\" and \"mixed\".";
 }
 
 static const char *

@@ -44,6 +44,7 @@ typedef struct ServerOptions
 	Compression compression;
 	Hashing hashing;
 	Batching batching;
+	bool gathers_by_key; /* before it batches neighbours */
 	DeliveryMode delivery;
 	AckMode acks;
 	bool pin;

@@ -147,6 +147,19 @@ def test_a_batch_that_holds_several_transactions_is_found(new_direct_sender):
         assert sender.words(topic) == [number for number in numbered(20) for _ in "ab"]
 
 
+def test_a_crash_between_two_keys_batches_repeats_and_loses_nothing(new_direct_sender):
+    sender = new_direct_sender(batching="by_key")
+    topic = sender.new_topic()
+    sender.deliver("-1".ljust(1000), topic)
+    lost = sender.link.delay(sender.nth_send(3))
+    with sender.sql.transaction():
+        for number in range(40):
+            sender.sql.send(topic.name, str(number), key=str(number % 4))
+    lost.wait()
+    sender.crash()
+    assert sender.words(topic)[1:] == [str(n) for key in range(4) for n in range(key, 40, 4)]
+
+
 @pytest.mark.parametrize("stored", [1, 2], ids=["one chunk", "both"])
 def test_a_chunked_message_counts_only_whole(sender, stored):
     topic = sender.new_topic()

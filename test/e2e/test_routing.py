@@ -61,8 +61,12 @@ def test_a_partition_can_be_named(db, sql, new_topic):
 
 @pytest.mark.parametrize(
     ("options", "batches"),
-    [({}, ["aaa", "bb", "a"]), ({"batching": "mixed"}, ["aaabba"])],
-    ids=["keyed", "mixed"],
+    [
+        ({}, ["aaa", "bb", "a"]),
+        ({"batching": "by_key"}, ["aaaa", "bb"]),
+        ({"batching": "mixed"}, ["aaabba"]),
+    ],
+    ids=["keyed", "by_key", "mixed"],
 )
 def test_batching(broker, new_database, topic, options, batches):
     db = new_database()
@@ -72,6 +76,6 @@ def test_batching(broker, new_database, topic, options, batches):
         for number, key in enumerate("aaabba"):
             sql.send(topic.name, str(number), key=key)
     messages = topic.delivered(db)
-    assert texts(messages) == numbered(6)
+    assert texts(messages) == (list("012534") if batches[0] == "aaaa" else numbered(6))
     entries = groupby(messages, key=lambda message: message.entry)
     assert ["".join(message.key for message in entry) for _, entry in entries] == batches

@@ -365,6 +365,7 @@ def test_parking_needs_the_update_and_no_restart(broker, installation, old_db, t
 def test_the_other_new_options_need_the_update_too(broker, installation, old_db):
     old_db.cluster.restart_into(installation)
     options = {"delivery": "direct", "pin": "true", "subscription_prefix": "app-"}
+    options["batching"] = "by_key"
     for name, value in options.items():
         with expect.raises(expect.NOT_IN_PREREQUISITE_STATE):
             old_db.add_server(broker.service_url, **{name: value})

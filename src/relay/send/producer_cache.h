@@ -57,6 +57,7 @@ typedef struct CachedProducer
 	const void *first_user;
 	struct CachedTopic *topic;
 	uint64 throttled_in;  /* the last delivery in which it was */
+	uint32 last_key;	  /* see batching_advice.h */
 	bool has_checked_pin; /* since this producer was opened */
 	bool is_anchored;	  /* likewise: it has sent a barrier */
 	Position last;		  /* of its latest receipt */

@@ -24,7 +24,9 @@
 
 #include "convert.h"
 #include "relay/loop/loop.h"
+#include "relay/send/batching_advice.h"
 #include "relay/send/delivery_schemas.h"
+#include "relay/send/group_reader.h"
 #include "relay/send/publisher.h"
 #include "store/record.h"
 
@@ -61,14 +63,13 @@ struct Publisher
 	const CachedTopic *failed_topic; /* of a stage; see route_until() */
 	List *used;						 /* CachedProducers */
 	StringInfoData partitions;
+	MemoryContext part_memory;
 	MemoryContext reencoding_memory; /* NULL unless there is need */
 	bool has_tried_reencoding;
 
-	int row; /* being sent */
-	int32 next_part;
-	uint64 next_index; /* of a message, in that row */
-	MemoryContext part_memory;
-	ByteReader records;
+	GroupReader *reader;
+	bool has_queued_all;
+	BatchTally tally;
 
 	List *refusals;
 	PublishProgress progress; /* of its sending */
@@ -144,6 +145,11 @@ publisher_create(uint64 delivery, CommitGroup *group,
 	initStringInfo(&publisher->partitions);
 	publisher->part_memory = AllocSetContextCreate(
 		group->memory, "pg_pulsar part", ALLOCSET_SMALL_SIZES);
+	publisher->reader = group_reader_create(
+		group, context->options->gathers_by_key && !group->unbatched);
+	if (context->options->batching == BATCHING_KEYED &&
+		!context->options->gathers_by_key && !group->unbatched)
+		batch_tally_init(&publisher->tally, group->n_messages);
 
 	foreach(row_cell, group->rows)
 	{
@@ -314,17 +320,6 @@ use_partition(Publisher *publisher, const JournalRow *row, CachedTopic *topic,
 	MemoryContextSwitchTo(caller);
 }
 
-/* Like record_take(), and a topic that the row lacks is malformed too. */
-static bool
-take_message(ByteReader *records, const JournalRow *row, uint32 *topic_number,
-			 Message *message)
-{
-	if (!record_take(records, topic_number, message, &property_scratch))
-		return false;
-	records->failed = *topic_number >= list_length(row->topics);
-	return !records->failed;
-}
-
 static bool
 route_records(Publisher *publisher, const JournalRow *row, CachedTopic **topics,
 			  Bytes sends, uint64 *index)
@@ -333,7 +328,8 @@ route_records(Publisher *publisher, const JournalRow *row, CachedTopic **topics,
 	Message message;
 	uint32 topic_number;
 
-	while (take_message(&records, row, &topic_number, &message))
+	while (row_take_message(&records, row, &topic_number, &message,
+							&property_scratch))
 		if (!span_set_contains(publisher->sent, row->id.data, (*index)++))
 			use_partition(
 				publisher, row, topics[topic_number],
@@ -419,7 +415,8 @@ route_until(Publisher *publisher, const JournalRow *row, CachedTopic **topics,
 	Message message;
 	uint32 topic_number;
 
-	while (take_message(&records, row, &topic_number, &message) &&
+	while (row_take_message(&records, row, &topic_number, &message,
+							&property_scratch) &&
 		   topics[topic_number] != failed)
 		use_partition(
 			publisher, row, topics[topic_number],
@@ -544,7 +541,8 @@ try_reencoding(Publisher *publisher, const JournalRow *row,
 	Message message;
 	uint32 number;
 
-	while (take_message(&records, row, &number, &message))
+	while (
+		row_take_message(&records, row, &number, &message, &property_scratch))
 	{
 		CachedTopic *topic = topics[number];
 		uint32 index = partition_of(publisher, row, topic, &message);
@@ -622,84 +620,75 @@ add_txn_id(const char *name, const char *id, Message *message)
 	message->n_properties++;
 }
 
-/* Send from the current run of records while there is room. */
+/* The id of the last row that needed it as text. */
+typedef struct RowId
+{
+	const JournalRow *row;
+	char text[UUID_TEXT_SIZE];
+} RowId;
+
 static void
-send_records(Publisher *publisher, const JournalRow *row, const TxnId *txn,
-			 int64 *room)
+send_message(Publisher *publisher, GroupMessage *next, const TxnId *txn,
+			 RowId *id)
 {
 	const ServerOptions *options = publisher->options;
-	CachedTopic **topics = list_nth(publisher->topics, publisher->row);
-	Batching batching =
-		publisher->group->unbatched ? BATCHING_NONE : options->batching;
-	char id[UUID_TEXT_SIZE];
-	Span span = {.count = 1};
-	Message message;
-	uint32 topic_number;
+	const JournalRow *row = list_nth(publisher->group->rows, next->row_number);
+	CachedTopic **topics = list_nth(publisher->topics, next->row_number);
+	CachedTopic *topic = topics[next->topic_number];
+	Message *message = &next->message;
+	uint32 index = partition_of(publisher, row, topic, message);
+	Span span = {.first = next->index, .count = 1};
+	CachedProducer *cached;
 
-	uuid_format(&row->id, id);
 	memcpy(span.id, row->id.data, ID_SIZE);
-	*room -= publisher->records.rest.len;
-	while (*room + (int64) publisher->records.rest.len > 0 &&
-		   publisher->queued_weight < publisher->weight_limit &&
-		   take_message(&publisher->records, row, &topic_number, &message))
+	if (!is_wanted(topic, index) ||
+		span_set_contains(publisher->sent, span.id, span.first))
+		return;
+	cached = topic->producers[index];
+	Assert(cached->delivery == publisher->delivery); /* I3 */
+	if (!apply_schema(publisher, row, next->topic_number, cached, message))
+		return;
+	if (options->txn_id_property[0] != '\0')
 	{
-		CachedTopic *topic = topics[topic_number];
-		uint32 index = partition_of(publisher, row, topic, &message);
-		CachedProducer *cached;
-
-		span.first = publisher->next_index++;
-		if (!is_wanted(topic, index) ||
-			span_set_contains(publisher->sent, span.id, span.first))
-			continue;
-		cached = topic->producers[index];
-		Assert(cached->delivery == publisher->delivery); /* I3 */
-		if (!apply_schema(publisher, row, topic_number, cached, &message))
-			break;
-		if (options->txn_id_property[0] != '\0')
-			add_txn_id(options->txn_id_property, id, &message);
-		if (txn != NULL)
-		{
-			cached->has_first &= txn_id_equal(cached->txn, *txn);
-			cached->txn = *txn;
-		}
-		message.span = txn == NULL ? &span : NULL;
-		producer_send(cached->producer, &message, txn, batching);
-		publisher->queued_weight += pace_weight(1, message.payload.len);
+		if (id->row != row)
+			(void) uuid_format(&row->id, id->text);
+		id->row = row;
+		add_txn_id(options->txn_id_property, id->text, message);
 	}
-	*room += publisher->records.rest.len;
+	if (txn != NULL)
+	{
+		cached->has_first &= txn_id_equal(cached->txn, *txn);
+		cached->txn = *txn;
+	}
+	message->span = txn == NULL ? &span : NULL;
+	producer_send(cached->producer, message, txn,
+				  publisher->group->unbatched ? BATCHING_NONE
+											  : options->batching);
+	batch_tally_add(&publisher->tally, message, &cached->last_key);
+	publisher->queued_weight += pace_weight(1, message->payload.len);
 }
 
-/* Step to the next run of records.  Returns false if it has to wait. */
-static bool
-next_records(Publisher *publisher, const JournalRow *row)
+/* Returns the room that is left.  It may add a refusal. */
+static int64
+send_while_room(Publisher *publisher, const TxnId *txn, int64 room)
 {
-	MemoryContextReset(publisher->part_memory);
+	GroupRead result = GROUP_MESSAGE;
+	GroupMessage next = {0};
+	RowId id = {0};
 
-	if (publisher->next_part > row->n_parts)
+	while (room > 0 && publisher->queued_weight < publisher->weight_limit &&
+		   publisher->refusals == NIL &&
+		   (result = group_reader_next(publisher->reader, &next,
+									   &property_scratch)) == GROUP_MESSAGE)
 	{
-		publisher->row++;
-		publisher->next_part = 0;
-		publisher->next_index = 0;
+		room -= (int64) next.size;
+		send_message(publisher, &next, txn, &id);
 	}
-	else if (publisher->next_part == row->n_parts)
-	{
-		publisher->records.rest = row->sends;
-		publisher->next_part++;
-	}
-	else
-	{
-		MemoryContext caller = MemoryContextSwitchTo(publisher->part_memory);
-		bool was_read =
-			commit_group_read_part(publisher->group, row, publisher->next_part,
-								   &publisher->records.rest);
-
-		MemoryContextSwitchTo(caller);
-		if (!was_read)
-			return false;
-		publisher->next_part++;
-		publisher->records.failed = publisher->records.rest.data == NULL;
-	}
-	return true;
+	if (result == GROUP_UNREADABLE)
+		(void) refuse_unreadable(
+			publisher, list_nth(publisher->group->rows, next.row_number));
+	publisher->has_queued_all = result == GROUP_END;
+	return room;
 }
 
 /* It is done if every producer is drained, whatever is still to be sent. */
@@ -783,7 +772,6 @@ has_room(int64 room, int64 most)
 static PublishProgress
 send_more(Publisher *publisher, const TxnId *txn)
 {
-	int n_rows = list_length(publisher->group->rows);
 	int64 unconfirmed;
 	PublishProgress progress = check_producers(publisher, &unconfirmed);
 	int64 room = MAX_UNCONFIRMED_BYTES - unconfirmed;
@@ -792,7 +780,7 @@ send_more(Publisher *publisher, const TxnId *txn)
 	if (progress > PUBLISH_DONE)
 		return progress;
 	note_unconfirmed(publisher, unconfirmed);
-	if (publisher->row == n_rows)
+	if (publisher->has_queued_all)
 		return progress;
 
 	most_weight = most_unconfirmed_weight(publisher);
@@ -803,28 +791,17 @@ send_more(Publisher *publisher, const TxnId *txn)
 				  most_weight))
 		return PUBLISH_WORKING;
 
-	while (room > 0 && publisher->row < n_rows)
-	{
-		const JournalRow *row =
-			list_nth(publisher->group->rows, publisher->row);
-
-		if (publisher->records.rest.len == 0)
-		{
-			if (!next_records(publisher, row))
-				break;
-		}
-		else if (publisher->queued_weight < publisher->weight_limit)
-			send_records(publisher, row, txn, &room);
-		else
-			break;
-		if (publisher->records.failed)
-			return refuse_unreadable(publisher, row);
-		if (publisher->refusals != NIL)
-			return PUBLISH_REFUSED;
-	}
+	room = send_while_room(publisher, txn, room);
+	if (publisher->refusals != NIL)
+		return PUBLISH_REFUSED;
+	if (publisher->has_queued_all && publisher->throttled == NIL &&
+		publisher->used != NIL)
+		batch_tally_advise(
+			&publisher->tally,
+			((CachedProducer *) linitial(publisher->used))->topic->topic);
 
 	/* Compression may have left room, and no receipt may come to wake us. */
-	if (room <= 0 || publisher->row == n_rows)
+	if (room <= 0 || publisher->has_queued_all)
 		loop_run_again();
 	publisher->queued_bytes -= unconfirmed;
 	progress = check_producers(publisher, &unconfirmed);
@@ -845,7 +822,6 @@ publisher_send(Publisher *publisher, const TxnId *txn)
 void
 publisher_note_pace(const Publisher *publisher)
 {
-
 	ListCell *cell;
 
 	/* Without a receipt there is no rate, and it may be no throttling. */
@@ -897,7 +873,7 @@ publisher_get_delay(const Publisher *publisher, Failure *reason)
 		failure_set(reason, ERRCODE_OPERATION_TIMEOUT,
 					publisher->began_at == 0
 						? "waiting for the pins of its topics"
-					: publisher->row < list_length(publisher->group->rows)
+					: !publisher->has_queued_all
 						? "waiting for a lock on a table of pg_pulsar"
 						: "waiting for the broker to confirm acknowledgements");
 	reason->transient = true;
