@@ -108,3 +108,12 @@ failure_report(int elevel, const Failure *failure)
 					 failure->detail[0] ? errdetail("%s", failure->detail) : 0,
 					 failure->hint[0] ? errhint("%s", failure->hint) : 0));
 }
+
+bool
+error_is_of_timing(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
+			   ERRCODE_TRANSACTION_ROLLBACK;
+}

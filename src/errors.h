@@ -58,6 +58,9 @@ extern void failure_set_hint(Failure *failure, const char *hint);
 extern void failure_make_ascii(Failure *failure);
 extern void make_ascii(char *text);
 
+/* A cancel, a lock that was not had, a deadlock or a serialization failure. */
+extern bool error_is_of_timing(const ErrorData *error);
+
 extern void failure_report(int elevel, const Failure *failure);
 
 #endif /* PG_PULSAR_ERRORS_H */

@@ -146,9 +146,7 @@ try_to(void (*work)(const Alteration *), const Alteration *alteration)
 
 	if (error == NULL)
 		return NULL;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-		error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)
+	if (error_is_of_timing(error))
 		ReThrowError(error);
 	ereport(LOG,
 			(errcode(error->sqlerrcode),

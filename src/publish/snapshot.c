@@ -255,10 +255,7 @@ try_to_advance(Oid relation, const char *error)
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 
-	if (caught != NULL && error == NULL &&
-		caught->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
-		caught->sqlerrcode != ERRCODE_QUERY_CANCELED &&
-		ERRCODE_TO_CATEGORY(caught->sqlerrcode) != ERRCODE_TRANSACTION_ROLLBACK)
+	if (caught != NULL && error == NULL && !error_is_of_timing(caught))
 		(void) try_to_advance(relation, caught->message);
 	return has_advanced;
 }

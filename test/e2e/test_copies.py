@@ -309,6 +309,25 @@ def test_pg_upgrade_goes_on_delivering(
 
 
 @pytest.mark.private_cluster
+def test_pg_upgrade_keeps_a_publication_and_its_sink(
+    cluster, db, sql, source, upgrade, new_cluster
+):
+    sql.execute("""
+        CREATE TABLE t (dropped integer, id integer PRIMARY KEY); ALTER TABLE t DROP dropped;
+        CREATE TABLE mirror (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1), (2)""")
+    sql.call("publish_table", "t", source.topic.name)
+    sql.call("create_sink", source.subscription, "mirror", on_new_column="add")
+    wait_until(lambda: len(sql.rows("TABLE mirror")) == 2, "the snapshot")
+    cluster.stop()
+    successor = new_cluster(of=upgrade)
+    successor.upgrade_from(cluster)
+
+    sql = start_upgraded(db, successor).connect()
+    sql.execute("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD a text DEFAULT 'new'")
+    wait_until(lambda: sql.rows("TABLE mirror") == [(2, "new")], "the changes")
+
+
+@pytest.mark.private_cluster
 def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, upgrade, new_standby, new_cluster):
     """The timeline starts again at 1, which must not make the upgrade look like an old primary."""
     standby = new_standby()
