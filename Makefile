@@ -79,10 +79,18 @@ ARCHIVE = $(EXTENSION)-$(EXTVERSION)
 dist: | build/wire
 	git archive --prefix=$(ARCHIVE)/ --output=build/$(ARCHIVE).zip HEAD
 
-deb: all
-	rm -rf build/deb
-	$(MAKE) install DESTDIR='$(CURDIR)/build/deb/root'
-	scripts/make-deb build/deb $(EXTVERSION) $(VERSION)
+DEBIAN_ORIGINAL = pg-pulsar_$(EXTVERSION).orig.tar.gz
+
+# The Debian source package, likewise.
+dsc:
+	rm -rf build/debian
+	mkdir -p build/debian
+	git archive --prefix=$(ARCHIVE)/ --output=build/debian/$(DEBIAN_ORIGINAL) HEAD
+	cd build/debian && tar -xf $(DEBIAN_ORIGINAL) && dpkg-source --build $(ARCHIVE)
+
+deb: dsc
+	cd build/debian/$(ARCHIVE) && unset MAKEFLAGS MAKELEVEL && \
+		pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
 
 include test/standalone.mk
 
@@ -102,4 +110,4 @@ check-includes:
 format:
 	@clang-format -i $(C_FILES)
 
-.PHONY: prerequisites installcheck dist deb lint-c check-includes format $(TIDY_TARGETS)
+.PHONY: prerequisites installcheck dist dsc deb lint-c check-includes format $(TIDY_TARGETS)

@@ -24,6 +24,7 @@ _CHAOS_TEST = "test/e2e/test_chaos.py"
 _CLUSTER_CHAOS_TEST = "test/e2e/test_cluster_chaos.py"
 _BARRIER_TESTS = "test/e2e/test_barriers.py"
 _JUDGE_TESTS = [f"test/e2e/test_table_{name}.py" for name in ("judges", "debezium")]
+_PACKAGE_TESTS = "test/e2e/test_clean_system.py"
 _LARGE_TESTS = [f"test/e2e/test_{name}.py" for name in ("memory", "parking", "receiving_costs")]
 
 _SUITE_LIST = "\n".join(f"  {name:<12}{suite.about}" for name, suite in SUITES.items())
@@ -63,6 +64,11 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         help="the chaos test on two brokers, with N kills in each of its runs",
     )
     add("--go-client", action="store_true", help="the tests of barriers, with the Go client too")
+    add(
+        "--packages",
+        action="store_true",
+        help="the Debian package and the PGXN archive, on a clean system; it needs root",
+    )
     add(
         "--table-judges",
         action="store_true",
@@ -152,6 +158,8 @@ def _parse_arguments() -> argparse.Namespace:
         arguments.pytest = [_BARRIER_TESTS, *arguments.pytest]
     if arguments.table_judges and not arguments.suites:
         arguments.pytest = [*_JUDGE_TESTS, *arguments.pytest]
+    if arguments.packages and not arguments.suites:
+        arguments.pytest = [_PACKAGE_TESTS, *arguments.pytest]
     if arguments.large and not arguments.suites:
         arguments.pytest = [*_LARGE_TESTS, "--capture=no", *arguments.pytest]
     runs_the_core = arguments.assertions and not arguments.suites and not arguments.pytest
@@ -186,6 +194,8 @@ def _e2e_settings(arguments: argparse.Namespace) -> dict[str, str]:
     if arguments.table_judges:
         class_path()
         settings["PG_PULSAR_TABLE_JUDGES"] = "1"
+    if arguments.packages:
+        settings["PG_PULSAR_PACKAGES"] = "1"
     if arguments.large:
         settings["PG_PULSAR_LARGE"] = "1"
     if arguments.upgrade_to:
@@ -239,12 +249,13 @@ def main() -> int:
     if arguments.sanitize:
         os.environ[SANITIZE_VARIABLE] = "1"
     needs_maven = arguments.table_judges and not peer_jars_are_cached() and not shutil.which("mvn")
+    extra = [*packages_for(suites), *(["maven"] if needs_maven else [])]
     try:
         pg_config = install_prerequisites(
             broker="e2e" in suites,
             python="e2e" in suites,
             e2e="e2e" in suites,
-            extra=[*packages_for(suites), *(["maven"] if needs_maven else [])],
+            extra=[*extra, *(["debootstrap"] if arguments.packages else [])],
             postgres=arguments.pg,
         )
     except RigError as error:

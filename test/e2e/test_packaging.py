@@ -13,7 +13,6 @@ from rig.cluster import Cluster
 from rig.database import Database
 from rig.installation import installation_in, scratch_directory
 from rig.paths import BUILD, CHECKOUT
-from rig.progress import run_quietly
 from test_readme import check_opening_example
 
 SEMANTIC_VERSION = r"\d+\.\d+\.\d+"
@@ -76,25 +75,19 @@ def unpacked_archive(installation):
         yield sources
 
 
-def install_from_source(sources, pg_config, destdir):
-    must_make(f"PG_CONFIG={pg_config}", "install", f"DESTDIR={destdir}", cwd=sources)
-
-
-def install_from_deb(sources, pg_config, destdir):
-    must_make(f"PG_CONFIG={pg_config}", "deb", cwd=sources)
-    (package,) = sources.glob(f"build/postgresql-*-pg-pulsar_{META['version']}-1_*.deb")
-    depends = run_quietly(["dpkg-deb", "--field", package, "Depends"])
-    assert depends.startswith("postgresql-")
-    assert "libuv1" in depends
-    run_quietly(["dpkg-deb", "--extract", package, destdir])
-
-
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("install", [install_from_source, install_from_deb])
-def test_a_package_runs_the_opening_example(broker, judge, installation, unpacked_archive, install):
+def test_the_archive_runs_the_opening_example(broker, judge, installation, unpacked_archive):
+    """test_clean_system.py does so without this machine's packages, and for Debian's package."""
+    pg_config = installation.pg_config
     with scratch_directory("package") as destdir:
-        install(unpacked_archive, installation.pg_config, destdir)
-        with Cluster(installation_in(destdir, installation.pg_config)) as cluster:
+        must_make(f"PG_CONFIG={pg_config}", "install", f"DESTDIR={destdir}", cwd=unpacked_archive)
+        with Cluster(installation_in(destdir, pg_config)) as cluster:
             db = Database(cluster, f"test_{os.urandom(6).hex()}")
             check_opening_example(broker, db, judge)
             db.disconnect()
+
+
+def test_the_debian_source_package_has_this_version():
+    must_make("dsc")
+    description = (BUILD / f"debian/pg-pulsar_{META['version']}-1.dsc").read_text()
+    assert re.search(r"^Binary: postgresql-\d+-pg-pulsar$", description, re.M)

@@ -12,9 +12,9 @@ def opening_example():
     return re.search(r"^```sql\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
 
 
-def check_opening_example(broker, db, judge):
-    # The example's topics have fixed names, so a namespace of their own keeps them apart.
-    namespace = f"public/{db.name}"
+def prepare_opening_example(broker, name, judge):
+    """The example's topics have fixed names, so a namespace of their own keeps them apart."""
+    namespace = f"public/{name}"
     broker.admin.create_namespace(namespace)
     retention = {"retentionTimeInMinutes": -1, "retentionSizeInMB": -1}
     broker.admin.request("POST", f"namespaces/{namespace}/retention", retention)
@@ -26,7 +26,11 @@ def check_opening_example(broker, db, judge):
     url = "'pulsar://localhost:6650'"
     assert url in example
     example = example.replace(url, f"'{broker.service_url}', namespace '{namespace}'")
+    return example, orders, invoices
 
+
+def check_opening_example(broker, db, judge):
+    example, orders, invoices = prepare_opening_example(broker, db.name, judge)
     sql = db.connect()
     result = db.psql(example)
     assert result.returncode == 0, result.stderr
