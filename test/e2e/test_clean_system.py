@@ -70,7 +70,7 @@ def test_the_pgxn_archive(broker, judge, clean):
     with clean.copy() as target:
         shutil.copy(BUILD / f"{NAME}.zip", target.root)
         target.run(f"apt-get install postgresql unzip; unzip -q {NAME}.zip")
-        (version,) = os.listdir(target.root / "usr/lib/postgresql")
+        (version,) = target.run("ls /usr/lib/postgresql").split()
         commands = commands.replace("sudo ", "").replace("-dev-15", f"-dev-{version}")
         target.run(f"cd {NAME}\n{commands}")
         check_example(target, broker, judge)

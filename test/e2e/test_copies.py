@@ -324,7 +324,8 @@ def test_pg_upgrade_keeps_a_publication_and_its_sink(
 
     sql = start_upgraded(db, successor).connect()
     sql.execute("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD a text DEFAULT 'new'")
-    wait_until(lambda: sql.rows("TABLE mirror") == [(2, "new")], "the changes")
+    rows = "SELECT mirror::text FROM mirror"
+    wait_until(lambda: sql.column(rows) == ["(2,new)"], "the changes")
 
 
 @pytest.mark.private_cluster
