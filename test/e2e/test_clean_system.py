@@ -22,7 +22,7 @@ NAME = f"pg_pulsar-{META['version']}"
 
 RUN_EXAMPLE = """
     version=$(ls /usr/lib/postgresql)
-    pg_conftool "$version" main set listen_addresses "''"
+    echo "listen_addresses = ''" >>"/etc/postgresql/$version/main/postgresql.conf"
     pg_conftool "$version" main set shared_preload_libraries pg_pulsar
     pg_ctlcluster "$version" main start </dev/null
     cd /
