@@ -36,9 +36,8 @@ class DebianTree:
             command, input=given, env=_ENVIRONMENT, capture_output=True, text=True
         )
         if result.returncode != 0:
-            raise RigError(
-                f"this failed:\n{script}\n{result.stdout[-3000:]}{result.stderr[-3000:]}"
-            )
+            output = result.stdout[-12000:] + result.stderr[-1000:]
+            raise RigError(f"this failed:\n{script}\n{output}")
         return result.stdout
 
     @contextmanager
