@@ -507,6 +507,7 @@ def check_regression_tests(release, db, output):
             assert n_changes > 0, now
         results = LATER_WARNINGS.sub("", results).split("\n")
         assert len(results) == len(expected), name
+        results = [line.replace('"keyed", "by_key" and', '"keyed" and') for line in results]
         results = without_later_columns(results, expected)
         assert list(map(without_later_options, results, expected)) == expected, name
 
