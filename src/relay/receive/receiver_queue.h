@@ -160,6 +160,8 @@ typedef struct ReceiverQueue
 
 	/* Raised by each change that may give a waiting session a message. */
 	uint64 version;
+	uint64 drained_version; /* after the last scan that took all it could */
+	uint64 last_scan;
 
 	dlist_head ack_queue;	/* entries to acknowledge plainly */
 	XLogRecPtr ack_lsn;		/* must be replicated before they are */

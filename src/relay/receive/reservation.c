@@ -306,6 +306,9 @@ reservation_receive(ReceiverQueue *queue, ReservingXact *reserver,
 			reserve(&scan, queued);
 	}
 	dlist_delete(cursor);
+	queue->last_scan = scan.number;
+	if (wants_more(&scan))
+		queue->drained_version = queue->version;
 
 	note_what_waits(&scan, queue);
 	return scan.n_reserved;
