@@ -8,7 +8,8 @@
 #ifndef CONSUMER_TRANSACTION_H
 #define CONSUMER_TRANSACTION_H
 
-#include "relay/receive/consumer_workers.h"
+#include "ipc/consumer_slots.h"
+#include "store/consumer.h"
 
 /* What a worker is to do, as the catalogs have it now. */
 typedef struct ConsumerXact
@@ -18,11 +19,19 @@ typedef struct ConsumerXact
 	Oid handler; /* or a sink's table */
 } ConsumerXact;
 
-extern ConsumerWorkerArgs my_worker_args;
+extern Turn my_turn;
+extern TimestampTz my_turn_began_at;
+
+/* Whether others wait, and this turn or transaction has had its time. */
+extern bool consumer_turn_is_over(void);
+extern bool consumer_xact_is_over(void);
+
+/* Exit, because the consumer cannot run as it is.  That is no failure. */
+extern void consumer_refuse_turn(void) __attribute__((noreturn));
 
 /*
  * Begin a transaction that is connected to SPI.  If the consumer has been
- * dropped or paused, or cannot run, the worker exits instead.
+ * dropped or paused, or cannot run, the turn is refused instead.
  */
 extern void consumer_xact_begin(ConsumerXact *xact);
 extern void consumer_xact_commit(void);

@@ -1,13 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * worker.c
- *	  The background worker of a managed consumer.
+ *	  The background worker that serves one role's managed consumers in turn.
  *
- * It calls the same SQL functions as any application, and so has just the
- * rights of its role.  An error that is no message's fault ends it, and the
- * relay starts another; see relay/receive/consumer_workers.c.  The new worker
- * takes a batch's worth of messages one by one, so that if it dies too, the
- * message that it was handling uses up an attempt.
+ * It has just the rights of its role.  Its relay gives it the turns; see
+ * ipc/consumer_slots.c.  The session is reset only when the consumer changes,
+ * so one that has a worker to itself keeps its plans.
+ *
+ * An error that is no message's fault ends the worker.  The consumer whose turn
+ * it was then takes a batch's worth of messages one by one, so that if another
+ * worker dies, the message that it was handling uses up an attempt.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,6 +17,7 @@
 
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
@@ -24,33 +27,75 @@
 #include "consumer/batch.h"
 #include "consumer/transaction.h"
 #include "convert.h"
+#include "ipc/channel.h"
 #include "worker/identity.h"
 #include "xact/flags.h"
-#include "xact/relay_call.h"
-
-/* An idle worker wakes this often, to look at the settings and the catalogs. */
-#define LONGEST_SLEEP_S 300
 
 extern PGDLLEXPORT void pg_pulsar_consumer_main(Datum unused);
 
+static MemoryContext round_memory;
+
+static void
+handle_interrupts(void)
+{
+	MemoryContextSwitchTo(round_memory);
+	MemoryContextReset(round_memory);
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+}
+
 /* Outside any transaction, so as to hold neither a snapshot nor a lock. */
 static void
-await_messages(const SubscriptionDef *subscription)
+await_turn(void)
 {
-	Request *request = palloc0(sizeof(Request));
-	Failure failure;
+	while (!consumer_slot_take_turn(&my_turn))
+	{
+		handle_interrupts();
+		pgstat_report_stat(true);
+		pgstat_report_activity(STATE_IDLE, NULL);
+		session_sleep_until(DT_NOEND);
+	}
+}
 
-	pgstat_report_stat(true);
-	pgstat_report_activity(STATE_IDLE, NULL);
+/* Returns the number of messages that it has received. */
+static int
+run_round(bool one_by_one)
+{
+	ConsumerXact xact;
+	BatchMessage *messages;
+	int n_messages;
 
-	request->kind = REQUEST_AWAIT;
-	request->server.id = subscription->server;
-	request->subscription = *subscription;
-	if (relay_try(request,
-				  GetCurrentTimestamp() + SECS_TO_USECS(LONGEST_SLEEP_S),
-				  &failure, NULL) &&
-		failure.sqlstate != 0)
-		proc_exit(0); /* the relay is about to stop us */
+	handle_interrupts();
+	xact_begin_round(!one_by_one);
+	n_messages = batch_receive(&xact, one_by_one, &messages);
+	batch_apply(messages, n_messages);
+	xact_end_round();
+	pgstat_report_stat(false);
+	return n_messages;
+}
+
+static void
+run_turn(void)
+{
+	int32 n_handled_singly = 0;
+	int n_messages;
+
+	/* What the last consumer has brought about is not this one's fault. */
+	CHECK_FOR_INTERRUPTS();
+	consumer_slot_report(TURN_BEGUN, 0);
+	my_turn_began_at = GetCurrentTimestamp();
+	do
+	{
+		bool one_by_one = n_handled_singly < my_turn.n_to_handle_singly;
+
+		n_messages = run_round(one_by_one);
+		n_handled_singly += one_by_one ? n_messages : 0;
+	} while (n_messages > 0 && !consumer_turn_is_over());
+	consumer_slot_report(TURN_FINISHED, n_handled_singly);
 }
 
 static void
@@ -63,16 +108,17 @@ end_round(int code, Datum unused)
 void
 pg_pulsar_consumer_main(Datum unused)
 {
-	MemoryContext round_memory = AllocSetContextCreate(
-		TopMemoryContext, "pg_pulsar round", ALLOCSET_DEFAULT_SIZES);
+	ConsumerWorkerArgs args;
 
+	round_memory = AllocSetContextCreate(TopMemoryContext, "pg_pulsar round",
+										 ALLOCSET_DEFAULT_SIZES);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 
-	memcpy(&my_worker_args, MyBgworkerEntry->bgw_extra,
-		   sizeof(ConsumerWorkerArgs));
-	identity_connect(my_worker_args.database, my_worker_args.role);
+	memcpy(&args, MyBgworkerEntry->bgw_extra, sizeof(args));
+	consumer_slot_adopt(&args);
+	identity_connect(args.database, args.role);
 	before_shmem_exit(end_round, 0);
 
 	/*
@@ -82,31 +128,14 @@ pg_pulsar_consumer_main(Datum unused)
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 
+	await_turn();
 	for (;;)
 	{
-		ConsumerXact xact;
-		BatchMessage *messages;
-		int n_messages;
-		bool one_by_one = my_worker_args.n_to_handle_singly > 0;
+		pg_uuid_t last_served = my_turn.subscription;
 
-		MemoryContextSwitchTo(round_memory);
-		MemoryContextReset(round_memory);
-		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
-
-		xact_begin_round(!one_by_one);
-		n_messages = batch_receive(&xact, one_by_one, &messages);
-		batch_apply(messages, n_messages);
-		xact_end_round();
-		my_worker_args.n_to_handle_singly -= one_by_one ? n_messages : 0;
-
-		if (n_messages == 0)
-			await_messages(&xact.subscription);
-		else
-			pgstat_report_stat(false);
+		run_turn();
+		await_turn();
+		if (!uuid_equal(&my_turn.subscription, &last_served))
+			identity_discard_state();
 	}
 }

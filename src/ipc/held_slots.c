@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "ipc/consumer_slots.h"
 #include "ipc/held_slots.h"
 
 #define SHARED_NAME "pg_pulsar held"
@@ -204,10 +205,10 @@ held_slot_leave(HeldSlot *slot)
 }
 
 bool
-held_slots_make_room(void)
+held_slots_retire_idle(void)
 {
 	HeldSlot *idle = NULL;
-	bool one_is_free_soon = false;
+	bool one_is_retiring = false;
 
 	LWLockAcquire(held_shared->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
@@ -216,14 +217,30 @@ held_slots_make_room(void)
 
 		if (is_idle(slot))
 			idle = slot;
-		else if (slot->worker != NULL &&
-				 (slot->is_retiring || slot->id[0] == '\0'))
-			one_is_free_soon = true;
+		one_is_retiring |= slot->worker != NULL && slot->is_retiring;
 	}
 	if (idle != NULL)
 		retire(idle);
 	LWLockRelease(held_shared->lock);
-	return idle != NULL || one_is_free_soon;
+	return idle != NULL || one_is_retiring;
+}
+
+bool
+held_slots_make_room(void)
+{
+	bool one_is_free_soon = false;
+	TimestampTz yield_until;
+
+	if (held_slots_retire_idle())
+		return true;
+
+	LWLockAcquire(held_shared->lock, LW_SHARED);
+	for (int i = 0; i < max_worker_processes; i++)
+		one_is_free_soon |= held_shared->slots[i].worker != NULL &&
+							held_shared->slots[i].id[0] == '\0';
+	yield_until = held_shared->yield_until;
+	LWLockRelease(held_shared->lock);
+	return consumer_slots_make_room(yield_until) || one_is_free_soon;
 }
 
 void

@@ -70,7 +70,7 @@ typedef struct ResolverSlot
 typedef struct HeldShared
 {
 	LWLock *lock;			 /* for all of this */
-	TimestampTz yield_until; /* until then, the launcher has priority */
+	TimestampTz yield_until; /* until then, others have priority */
 	ResolverSlot resolver;
 	HeldSlot slots[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } HeldShared;
@@ -96,10 +96,14 @@ extern HeldSlot *held_slot_reserve(const char *id, int id_limit,
 
 extern void held_slot_leave(HeldSlot *slot);
 
-/* Ask some idle worker to exit.  Returns true if one should soon be free. */
+/*
+ * Ask some idle worker to exit; and with the second, a consumers' worker if
+ * there is none.  They return true if one should soon be free.
+ */
+extern bool held_slots_retire_idle(void);
 extern bool held_slots_make_room(void);
 
-/* For the launcher: let no held session start until then. */
+/* Let no held session start until then. */
 extern void held_slots_yield(TimestampTz until);
 
 /* For a worker. */

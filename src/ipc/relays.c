@@ -55,7 +55,7 @@ relay_slot_free(RelaySlot *slot)
 	slot->pid = 0;
 	slot->latch = NULL;
 	slot->has_found_work = false;
-	slot->suspensions = 0;
+	slot->suspensions = slot->n_consumers = 0;
 	slot->not_before = slot->failed_at = 0;
 	pg_atomic_write_u32(&slot->news, 0);
 }

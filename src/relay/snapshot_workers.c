@@ -13,6 +13,9 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "ipc/consumer_slots.h"
+#include "ipc/held_slots.h"
+#include "ipc/relays.h"
 #include "relay/loop/loop.h"
 #include "relay/loop/workers.h"
 #include "relay/servers.h"
@@ -64,6 +67,14 @@ next_role(List *relations)
 	return next;
 }
 
+/* Held sessions are no help while we have all the workers that we may have. */
+static bool
+make_room(void)
+{
+	return relays_can_spare_worker() ? held_slots_make_room()
+									 : consumer_slots_make_room(0);
+}
+
 void
 snapshot_workers_advance(void)
 {
@@ -77,11 +88,17 @@ snapshot_workers_advance(void)
 
 	relations = ranges_list_relations();
 	check_at = relations == NIL ? DT_NOEND : loop_wake_in_ms(RECHECK_MS);
-	if (OidIsValid(args.role = next_role(relations)))
-		worker = worker_start("pg_pulsar snapshot", "pg_pulsar_snapshot_main",
-							  &args, sizeof(args));
+	if (!OidIsValid(args.role = next_role(relations)))
+	{
+		my_relay_slot->lacks_snapshot_worker = false;
+		return;
+	}
+
+	worker = worker_start("pg_pulsar snapshot", "pg_pulsar_snapshot_main",
+						  &args, sizeof(args));
 	if (worker != NULL)
 		last_role = args.role;
-	my_relay_slot->lacks_snapshot_worker =
-		OidIsValid(args.role) && worker == NULL;
+	else
+		check_at = loop_wake_in_ms(DEMAND_REPEAT_MS);
+	my_relay_slot->lacks_snapshot_worker = worker == NULL && !make_room();
 }

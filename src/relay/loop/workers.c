@@ -11,7 +11,6 @@
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
-#include "ipc/held_slots.h"
 #include "ipc/relays.h"
 #include "relay/loop/launcher.h"
 #include "relay/loop/loop.h"
@@ -26,14 +25,6 @@ terminate_all(int code, Datum unused)
 
 	foreach(cell, all_workers)
 		TerminateBackgroundWorker(lfirst(cell));
-}
-
-static void
-forget(BackgroundWorkerHandle *worker)
-{
-	all_workers = list_delete_ptr(all_workers, worker);
-	my_relay_slot->n_consumers = list_length(all_workers);
-	pfree(worker);
 }
 
 BackgroundWorkerHandle *
@@ -57,17 +48,8 @@ worker_start(const char *type, const char *function, const void *args,
 		all_workers = lappend(all_workers, handle);
 		my_relay_slot->n_consumers = list_length(all_workers);
 	}
-	else
-		(void) held_slots_make_room();
 	MemoryContextSwitchTo(caller);
 	return handle;
-}
-
-void
-worker_stop(BackgroundWorkerHandle *worker)
-{
-	TerminateBackgroundWorker(worker);
-	forget(worker);
 }
 
 bool
@@ -77,6 +59,8 @@ worker_has_exited(BackgroundWorkerHandle *worker)
 
 	if (GetBackgroundWorkerPid(worker, &pid) != BGWH_STOPPED)
 		return false;
-	forget(worker);
+	all_workers = list_delete_ptr(all_workers, worker);
+	my_relay_slot->n_consumers = list_length(all_workers);
+	pfree(worker);
 	return true;
 }

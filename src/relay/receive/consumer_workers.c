@@ -1,162 +1,165 @@
 /*-------------------------------------------------------------------------
  *
  * consumer_workers.c
- *	  The background workers of a subscription's managed consumer.
+ *	  How many workers a subscription's managed consumer may use.
  *
- * The relay runs them for as long as it receives for the subscription, and
- * terminates them when it exits.  So they start with PostgreSQL, follow a
- * failover, and do not block DROP DATABASE, all without a launcher of their
- * own.
+ * That is its "workers", for as long as the relay receives for the subscription
+ * and the consumer can run.  After it has lost a worker, it gets no other in
+ * that one's place for a while.  turns.c shares the workers out.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
 #include "convert.h"
 #include "relay/loop/loop.h"
-#include "relay/loop/workers.h"
 #include "relay/receive/consumer_workers.h"
 #include "store/tables.h"
 
 #define RECHECK_MS 1000
 #define LONGEST_RESTART_DELAY_MS 60000
 
-/* A sink's batches are large, and it exits whenever it has to stop. */
+/* If its handler hangs, it would only take the worker and be interrupted. */
+#define DELAY_AFTER_INTERRUPTION_MS 30000
+
+/* A sink's batches are large. */
 #define MOST_HANDLED_SINGLY_BY_SINK 20
 
 void
 consumer_workers_stop(ConsumerWorkers *workers)
 {
-	ListCell *cell;
-
-	foreach(cell, workers->handles)
-		worker_stop(lfirst(cell));
-	list_free(workers->handles);
-	workers->handles = NIL;
+	if (workers->is_wanted)
+		turns_end(&workers->turns);
+	*workers = (ConsumerWorkers){0};
 }
 
-static bool
-start_worker(ConsumerWorkers *workers, const SubscriptionDef *subscription)
+/* Restarts back off, in case the handler keeps killing its worker. */
+static TimestampTz
+restart_time(ConsumerWorkers *workers)
 {
-	int32 n_suspects = consumer_is_sink(&workers->def)
-						   ? MOST_HANDLED_SINGLY_BY_SINK
-						   : workers->def.batch_size;
-	ConsumerWorkerArgs args = {MyDatabaseId, workers->def.owner,
-							   subscription->id,
-							   workers->has_lost_a_worker ? n_suspects : 0};
-	BackgroundWorkerHandle *handle = worker_start(
-		"pg_pulsar consumer", "pg_pulsar_consumer_main", &args, sizeof(args));
-	MemoryContext caller;
-
-	if (handle == NULL)
-		return false;
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	workers->handles = lappend(workers->handles, handle);
-	MemoryContextSwitchTo(caller);
-	workers->last_start = loop_time;
-	return true;
+	if (loop_time > workers->restarted_at +
+						MS_TO_USECS(Max(workers->restart_delay_ms, RECHECK_MS)))
+		workers->restart_delay_ms = 0;
+	return workers->restarted_at = loop_back_off(&workers->restart_delay_ms,
+												 LONGEST_RESTART_DELAY_MS);
 }
 
 static void
-note_failure(ConsumerWorkers *workers, const SubscriptionDef *subscription,
-			 const Failure *failure)
+note_loss(ConsumerWorkers *workers, WorkerLoss loss)
 {
-	if (failure->sqlstate != 0 &&
-		failure->sqlstate != workers->failure.sqlstate)
-		ereport(LOG,
-				(errmsg("consumer of subscription \"%s\" lacks workers: %s",
-						subscription->name, failure->message),
-				 errhint("%s", failure->hint)));
-	workers->failure = *failure;
-}
+	Turns *turns = &workers->turns;
+	TimestampTz check_at;
 
-static void
-start_workers(ConsumerWorkers *workers, const SubscriptionDef *subscription)
-{
-	Failure failure;
-
-	(void) consumer_def_check(&workers->def, subscription, &failure);
-	while (failure.sqlstate == 0 &&
-		   list_length(workers->handles) < workers->def.n_workers)
+	if (loss == LOSS_INTERRUPTED)
 	{
-		if (start_worker(workers, subscription))
-			continue;
-		failure_set(
-			&failure, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
-			"max_worker_processes leaves room for only %d of %d workers",
-			list_length(workers->handles), workers->def.n_workers);
-		failure_set_hint(&failure, "Raise max_worker_processes.");
+		ereport(
+			LOG,
+			(errmsg(
+				 "a batch of subscription \"%s\" was rolled back to free its worker",
+				 turns->subscription->name),
+			 errdetail(
+				 "Every worker of the consumers was held up, and others were waiting."),
+			 errhint("Raise max_worker_processes.")));
+		turns->max_running = Min(turns->max_running, Max(turns->n_running, 1));
+		check_at = loop_wake_in_ms(DELAY_AFTER_INTERRUPTION_MS);
 	}
-	note_failure(workers, subscription, &failure);
-	if (failure.sqlstate != 0)
-		workers->start_at = loop_wake_in_ms(RECHECK_MS);
 	else
-		workers->has_lost_a_worker = false;
-}
+	{
+		turns->max_running = Min(turns->max_running, turns->n_running);
+		check_at = restart_time(workers);
+	}
 
-/*
- * Forget the workers that have exited.  Restarts back off, in case the handler
- * keeps killing its worker.
- */
-static void
-notice_exits(ConsumerWorkers *workers)
-{
-	int n_before = list_length(workers->handles);
-	ListCell *cell;
-
-	foreach(cell, workers->handles)
-		if (worker_has_exited(lfirst(cell)))
-			workers->handles = foreach_delete_current(workers->handles, cell);
-	if (list_length(workers->handles) == n_before)
-		return;
-
-	workers->has_lost_a_worker = true;
-	if (loop_time > workers->last_start +
-						MS_TO_USECS(Max(workers->start_delay_ms, RECHECK_MS)))
-		workers->start_delay_ms = 0;
-	workers->start_at =
-		loop_back_off(&workers->start_delay_ms, LONGEST_RESTART_DELAY_MS);
-	if (workers->failure.sqlstate == 0)
-		failure_set(&workers->failure, ERRCODE_ADMIN_SHUTDOWN,
-					"a worker has exited; see the server log");
+	if (loss == LOSS_DIED)
+		turns->n_to_handle_singly = consumer_is_sink(&workers->def)
+										? MOST_HANDLED_SINGLY_BY_SINK
+										: workers->def.batch_size;
+	workers->check_at = Min(workers->check_at, check_at);
+	workers->loss = Max(workers->loss, loss);
 }
 
 /* Workers read the rest of the definition for themselves. */
 static void
-read_definition(ConsumerWorkers *workers, const SubscriptionDef *subscription)
+check_definition(ConsumerWorkers *workers, const SubscriptionDef *subscription,
+				 ReceiverQueue *queue)
 {
+	Turns *turns = &workers->turns;
 	ConsumerDef def = {0};
-
-	workers->is_wanted =
+	bool is_wanted =
 		consumer_def_read(&subscription->id, &def, NULL) && !def.paused;
-	if (!workers->is_wanted || def.owner != workers->def.owner ||
-		def.n_workers < list_length(workers->handles))
+	bool could_run;
+	Failure failure;
+
+	if (!is_wanted || def.owner != workers->def.owner ||
+		def.n_workers < turns->n_running)
 		consumer_workers_stop(workers);
-	if (!workers->is_wanted || def.n_workers == list_length(workers->handles))
-		workers->failure.sqlstate = 0;
+	workers->check_at = DT_NOEND;
+	if (!is_wanted)
+		return;
+
+	could_run = workers->is_wanted && workers->failure.sqlstate == 0;
+	workers->is_wanted = true;
 	workers->def = def;
-	workers->start_at = 0;
-	workers->is_current = true;
+	workers->loss = LOSS_NONE;
+	turns->subscription = subscription;
+	turns->queue = queue;
+	turns->role = def.owner;
+
+	if (OidIsValid(consumer_def_check(&def, subscription, &failure)))
+	{
+		turns->max_running = def.n_workers;
+		if (!could_run && turns->n_running == 0)
+			turns_begin(turns);
+	}
+	else
+	{
+		turns->max_running = 0;
+		if (failure.sqlstate != workers->failure.sqlstate)
+			turns_log_failure(turns, &failure);
+		workers->check_at = loop_wake_in_ms(RECHECK_MS);
+	}
+	workers->failure = failure;
 }
 
 void
 consumer_workers_advance(ConsumerWorkers *workers,
-						 const SubscriptionDef *subscription, bool may_work)
+						 const SubscriptionDef *subscription,
+						 ReceiverQueue *queue, bool may_work)
 {
 	if (!may_work)
 	{
 		consumer_workers_stop(workers);
 		return;
 	}
-	if (!workers->is_current && loop_begin_xact() && tables_exist())
-		read_definition(workers, subscription);
 
-	notice_exits(workers);
-	if (workers->is_wanted &&
-		list_length(workers->handles) < workers->def.n_workers &&
-		loop_is_due(workers->start_at) && loop_begin_xact() && tables_exist())
-		start_workers(workers, subscription);
+	if (workers->turns.loss != LOSS_NONE)
+		note_loss(workers, workers->turns.loss);
+	workers->turns.loss = LOSS_NONE;
+	if (loop_is_due(workers->check_at) && loop_begin_xact() && tables_exist())
+		check_definition(workers, subscription, queue);
+	if (workers->is_wanted)
+		turns_update(&workers->turns);
+}
+
+int
+consumer_workers_report(const ConsumerWorkers *workers, Failure *failure)
+{
+	const Turns *turns = &workers->turns;
+
+	*failure = workers->failure;
+	if (!workers->is_wanted || failure->sqlstate != 0)
+		return 0;
+	if (turns->n_running >= workers->def.n_workers ||
+		!turns_have_messages(turns))
+		return workers->def.n_workers;
+
+	if (workers->loss == LOSS_DIED)
+		failure_set(failure, ERRCODE_ADMIN_SHUTDOWN,
+					"a worker has exited; see the server log");
+	else if (turns_are_lacking(turns) ||
+			 (workers->loss == LOSS_INTERRUPTED &&
+			  turns->n_running >= turns->max_running))
+		turns_describe_lack(turns, failure);
+	else if (workers->loss != LOSS_REFUSED)
+		return workers->def.n_workers;
+	return turns->n_running;
 }

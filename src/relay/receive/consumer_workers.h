@@ -1,45 +1,46 @@
 /*-------------------------------------------------------------------------
  *
  * consumer_workers.h
- *	  The background workers of a subscription's managed consumer.
+ *	  How many workers a subscription's managed consumer may use.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RELAY_RECEIVE_CONSUMER_WORKERS_H
 #define RELAY_RECEIVE_CONSUMER_WORKERS_H
 
-#include "postmaster/bgworker.h"
-
+#include "relay/receive/turns.h"
 #include "store/consumer.h"
 
-/* What a worker finds in bgw_extra. */
-typedef struct ConsumerWorkerArgs
-{
-	Oid database;
-	Oid role;
-	pg_uuid_t subscription;
-	int32
-		n_to_handle_singly; /* messages to handle singly after a worker died */
-} ConsumerWorkerArgs;
-
-/* The workers of one subscription.  All zeroes is the initial state. */
+/* Of one subscription.  All zeroes is the initial state. */
 typedef struct ConsumerWorkers
 {
-	bool is_current; /* "def" is up to date */
-	bool is_wanted;	 /* a consumer is defined, and not paused */
+	TimestampTz check_at; /* when to read and check the definition again */
+	bool is_wanted;		  /* a consumer is defined, and not paused */
 	ConsumerDef def;
-	List *handles;		  /* BackgroundWorkerHandles */
-	TimestampTz start_at; /* earliest time to start missing workers */
-	int start_delay_ms;
-	TimestampTz last_start;
-	bool has_lost_a_worker; /* one has exited, and is not yet replaced */
-	Failure failure;		/* why some are missing */
+	Failure failure; /* why it cannot run */
+	Turns turns;
+
+	/* Since the last check, which holds it to fewer workers until the next. */
+	WorkerLoss loss;
+	int restart_delay_ms;
+	TimestampTz restarted_at;
 } ConsumerWorkers;
 
-/* Start and stop workers as is due; all of them stop unless "may_work". */
+/*
+ * Call this after any change to the queue, and by "check_at".  Its turns end
+ * unless "may_work".
+ */
 extern void consumer_workers_advance(ConsumerWorkers *workers,
 									 const SubscriptionDef *subscription,
-									 bool may_work);
+									 ReceiverQueue *queue, bool may_work);
 extern void consumer_workers_stop(ConsumerWorkers *workers);
+
+/*
+ * Returns its "workers", less those that its waiting messages lack; or 0 if it
+ * is not to run.  "failure" says why some are lacking, and is transient if it
+ * only waits for its turn.
+ */
+extern int consumer_workers_report(const ConsumerWorkers *workers,
+								   Failure *failure);
 
 #endif /* RELAY_RECEIVE_CONSUMER_WORKERS_H */
