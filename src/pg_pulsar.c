@@ -12,6 +12,7 @@
 
 #include "api/ddl.h"
 #include "correlation/resolver.h"
+#include "ipc/consumer_slots.h"
 #include "ipc/held_slots.h"
 #include "ipc/shared.h"
 #include "relay/loop/launcher.h"
@@ -46,6 +47,7 @@ _PG_init(void)
 		return;
 	shared_memory_init();
 	held_shared_memory_init();
+	consumer_shared_memory_init();
 	xact_callbacks_init();
 	launcher_init();
 	launcher_add_task(resolver_schedule);

@@ -33,6 +33,7 @@
 #include "relay/loop/loop.h"
 #include "relay/pruning.h"
 #include "relay/receive/reservation.h"
+#include "relay/receive/turns.h"
 #include "relay/requests.h"
 #include "relay/send/pin_removal.h"
 #include "relay/servers.h"
@@ -251,6 +252,7 @@ pass_on_news(uint32 news)
 	{
 		relay_servers_invalidate();
 		snapshot_workers_invalidate();
+		turns_note_catalog_change();
 	}
 	if (news & (NEWS_WAITER | NEWS_RETRY_OR_DISCARD))
 		waiters_need_answers = true;
@@ -277,6 +279,7 @@ do_work(bool shutting_down)
 		loop_run_again();
 	}
 	pass_on_news(news);
+	turns_collect();
 	reserving_xacts_sweep(reservation_release);
 	if (!relay_servers_refresh())
 		return false;
@@ -284,9 +287,11 @@ do_work(bool shutting_down)
 	foreach(cell, relay_servers)
 		relay_server_advance(lfirst(cell), shutting_down);
 	if (!shutting_down)
+	{
 		requests_serve();
-	if (!shutting_down)
 		snapshot_workers_advance();
+		turns_give_out();
+	}
 	pruning_advance();
 
 	if (waiters_need_answers)

@@ -376,11 +376,6 @@ serve_for_subscription(Session *session, RelayServer *relay_server)
 		serve_receive(session, relay_server, subscription);
 	else if (request->kind == REQUEST_REPORT)
 		serve_report(session, relay_server, subscription);
-	else if (request->kind == REQUEST_AWAIT)
-	{
-		if (subscription->queue.version != session->scanned_version)
-			respond(session, NULL);
-	}
 	else
 	{
 		reservation_nack(

@@ -24,7 +24,6 @@ typedef enum RequestKind
 	REQUEST_RECEIVE,
 	REQUEST_NACK,
 	REQUEST_STAGE,
-	REQUEST_AWAIT,	 /* answer once an empty receive is worth repeating */
 	REQUEST_REPORT,	 /* a SubscriptionReport follows the response's header */
 	REQUEST_SCHEMA,	 /* see SchemaRequest */
 	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
@@ -99,7 +98,7 @@ typedef struct SubscriptionReport
 	int64 n_open;				/* fetched, and not acknowledged */
 	uint64 oldest_publish_time; /* of those */
 	char reason[REASON_SIZE];	/* from txn_nack, of a delayed message */
-	int n_workers;
+	int n_workers;				/* see consumer_workers_report() */
 	Failure workers_failure;
 } SubscriptionReport;
 

@@ -102,7 +102,6 @@ subscription_disconnect(Subscription *subscription)
 
 	activity_wake(&subscription->queue.activity);
 	consumer_workers_stop(&subscription->workers);
-	subscription->workers = (ConsumerWorkers){0};
 	subscription_close_partitions(subscription);
 	partition_count_cancel(&subscription->count, subscription->client);
 	subscription->client = NULL;
@@ -197,7 +196,7 @@ subscription_redefine(Subscription *subscription, const SubscriptionDef *def)
 	receiver_queue_set_max_attempts(&subscription->queue, def->max_attempts);
 	look_for_redriven(subscription);
 	activity_wake(&subscription->queue.activity);
-	subscription->workers.is_current = false;
+	subscription->workers.check_at = 0;
 	subscription->def = *def;
 }
 
@@ -282,8 +281,8 @@ subscription_report(Subscription *subscription, SubscriptionReport *report)
 
 	report->is_ready = subscription_is_ready(subscription);
 	report->is_rewound = subscription->rewound.sqlstate != 0;
-	report->n_workers = list_length(subscription->workers.handles);
-	report->workers_failure = subscription->workers.failure;
+	report->n_workers = consumer_workers_report(&subscription->workers,
+												&report->workers_failure);
 	report->unreadable = subscription->unreadable.sqlstate != 0
 							 ? subscription->unreadable
 							 : subscription->damaged;

@@ -173,9 +173,6 @@ advance(Subscription *subscription, Client *client)
 			partition_consumer_advance(lfirst(cell), client, def,
 									   &subscription->queue);
 
-	consumer_workers_advance(&subscription->workers, def,
-							 workers_may_run(subscription));
-
 	if (!def->unsubscribe && !def->must_seek && parking_count(subscription))
 	{
 		/* These come first, or a long backlog would leave them no room. */
@@ -220,8 +217,6 @@ has_work(Subscription *subscription)
 		   subscription->rewound.sqlstate != 0 ||
 		   subscription->unreadable.sqlstate != 0 ||
 		   subscription->must_recheck_inbox ||
-		   subscription->workers.is_wanted ||
-		   !subscription->workers.is_current ||
 		   subscription_has_acks_under_way(subscription) ||
 		   !subscription->parking.is_counted || queue->is_held_up ||
 		   (subscription->may_have_redriven &&
@@ -243,6 +238,7 @@ next_work_at(Subscription *subscription)
 
 	if (has_work(subscription))
 		return 0;
+	time = Min(time, subscription->workers.check_at);
 	if (!subscription->count.is_pending)
 		time = Min(time, subscription->count_at);
 	foreach(cell, subscription->partitions)
@@ -264,6 +260,9 @@ subscription_advance(Subscription *subscription, Client *client)
 	activity->was_woken = false;
 	if (!advance(subscription, client))
 		return false;
+	consumer_workers_advance(&subscription->workers, &subscription->def,
+							 &subscription->queue,
+							 workers_may_run(subscription));
 	activity_idle_until(activity, next_work_at(subscription));
 	return true;
 }
