@@ -23,7 +23,6 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -355,7 +354,7 @@ read_sink(const ConsumerXact *xact)
 	Sink *sink = sink_read(&xact->consumer.subscription);
 
 	if (sink == NULL || sink->relation != xact->handler)
-		proc_exit(0);
+		consumer_refuse_turn();
 	return sink;
 }
 
@@ -474,5 +473,5 @@ sink_stop_for_column(const ConsumerXact *xact, const ErrorData *error)
 	}
 	xact_post_at_commit(NEWS_CATALOG);
 	consumer_xact_commit();
-	proc_exit(0);
+	consumer_refuse_turn();
 }
