@@ -15,7 +15,8 @@
  *
  * Later messages with the key of one that failed are left out.  All of this is
  * one round (see xact/callbacks.h), so the messages stay reserved, and only the
- * one that failed has used up an attempt.
+ * one that failed has used up an attempt.  If others wait for the worker, a
+ * slow round leaves out the rest of its batch too.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,6 +49,15 @@
 /* The message whose handler is running, if any. */
 static BatchMessage *running;
 
+static const BatchMessage *end_of_round;
+
+static void
+leave_out_all_after(BatchMessage *message)
+{
+	while (++message < end_of_round)
+		message->is_done = true;
+}
+
 static void
 call_handler(SPIPlanPtr plan, Datum row, BatchMessage *message)
 {
@@ -70,6 +80,9 @@ call_handler(SPIPlanPtr plan, Datum row, BatchMessage *message)
 	if (txn_state()->phase == TXN_SEALED)
 		(void) txn_open(0);
 	running = NULL;
+
+	if (consumer_xact_is_over())
+		leave_out_all_after(message);
 }
 
 static Datum
@@ -257,6 +270,8 @@ apply_or_divide(BatchMessage *first, BatchMessage *end,
 			if (!is_given_back)
 				give_back(suspect, error);
 			skip_rest_of_key(suspect, batch_end);
+			if (consumer_turn_is_over())
+				leave_out_all_after(suspect);
 		}
 		FreeErrorData(error);
 	}
@@ -267,5 +282,6 @@ batch_apply(BatchMessage *messages, int n_messages)
 {
 	Assert(xact_is_in_round() && !IsTransactionState());
 
+	end_of_round = messages + n_messages;
 	apply_or_divide(messages, messages + n_messages, messages + n_messages);
 }
