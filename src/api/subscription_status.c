@@ -77,7 +77,10 @@ judge(const SubscriptionDef *def, const char *server_state,
 	if (!report->is_ready)
 		return (Condition){"connecting", message_of(&report->failure)};
 	if (report->workers_failure.sqlstate != 0)
-		return (Condition){report->n_workers > 0 ? "running" : "failed",
+		return (Condition){report->n_workers > 0 ||
+								   report->workers_failure.transient
+							   ? "running"
+							   : "failed",
 						   message_of(&report->workers_failure)};
 
 	/* A handler's error may quote a payload. */
