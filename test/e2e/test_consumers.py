@@ -290,16 +290,19 @@ def test_it_follows_a_failover(cluster, new_standby, db, sql, source):
 
 def test_its_database_can_be_dropped(db, sql, source):
     define_handler(sql)
-    consume(sql, source, ["m"], workers=2)
-    wait_until(lambda: len(sql.column(WORKERS, db.name)) == 2, "the workers")
+    with sql.transaction():
+        sql.execute("LOCK applied")
+        consume(db.connect(), source, numbered(2), batch_size=1, workers=2)
+        watcher = db.connect()
+        wait_until(lambda: len(watcher.column(WORKERS, db.name)) == 2, "the workers")
     db.drop(force=False)
 
 
 @pytest.mark.private_cluster({"max_worker_processes": "4", "max_logical_replication_workers": "0"})
 def test_too_few_worker_slots_show_and_starve_no_relay(broker, new_database, sql, source):
-    define_handler(sql)
-    consume(sql, source, ["m"], workers=5)
-    assert applied(sql, source) == ["m"]
+    define_handler(sql, "PERFORM pg_advisory_xact_lock(1);")
+    sql.execute("SELECT pg_advisory_lock(1)")
+    consume(sql, source, numbered(2), batch_size=1, workers=5)
     wait_for(sql, "workers_running = 1 AND last_error LIKE 'max_worker_processes%'")
     step = sql.row("SELECT * FROM pulsar.check_server() WHERE NOT ok")
     assert (step.step, "max_worker_processes" in step.hint) == ("workers", True)
@@ -307,6 +310,8 @@ def test_too_few_worker_slots_show_and_starve_no_relay(broker, new_database, sql
     other = new_database()
     other.add_server(broker.service_url)
     other.wait_for_state("running")
+    sql.execute("SELECT pg_advisory_unlock(1)")
+    assert applied(sql, source) == numbered(2)
 
 
 MIRROR = """

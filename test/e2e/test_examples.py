@@ -104,6 +104,14 @@ def test_mirror(db, sql):
     wait_until(lambda: sql.rows(copies) == [(1, "ada"), (2, "eve")], "the copy")
 
 
+@pytest.mark.private_cluster(max_worker_processes="8")
+def test_tenants(db, sql):
+    run(db, "tenants.sql")
+    events = "SELECT subscription, event FROM tenant_events ORDER BY event"
+    expected = [(f"tenant_{n}", {"signed_up": n}) for n in range(1, 21)]
+    wait_until(lambda: sql.rows(events) == expected, "every tenant's event")
+
+
 def test_trigger_test(offline):
     run(offline, "outbox.sql", "trigger_test.sql")
     sql = offline.connect()

@@ -32,9 +32,12 @@ def wait_for_rows(sql, rows, query="TABLE t ORDER BY 1"):
 
 
 def wait_for_failure(sql, words):
-    """While a worker is being replaced, the subscription fails with other words."""
-    query = "SELECT FROM pulsar.subscriptions WHERE state = 'failed' AND strpos(last_error, %s) > 0"
-    wait_until(lambda: sql.rows(query, words), f"the sink to stop with: {words}")
+    def has_stopped():
+        state, error = sql.row("SELECT state, coalesce(last_error, '') FROM pulsar.subscriptions")
+        assert "has exited" not in error
+        return state == "failed" and words in error
+
+    wait_until(has_stopped, f"the sink to stop with: {words}")
 
 
 def test_upsert(sql, source):
