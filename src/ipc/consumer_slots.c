@@ -47,6 +47,9 @@
 /* Nobody waits any longer for a worker that is slow to exit. */
 #define EXIT_MS 1000
 
+/* One that has served this lately is not retired for anyone's second worker. */
+#define JUST_IDLE_MS 1000
+
 typedef enum WorkerState
 {
 	WORKER_NONE,
@@ -230,12 +233,12 @@ one_is_exiting(TimestampTz now)
 }
 
 static bool
-retire_longest_idle(void)
+retire_longest_idle(TimestampTz since)
 {
 	ConsumerSlot *chosen = NULL;
 
 	foreach_slot(slot)
-		if (slot->state == WORKER_IDLE &&
+		if (slot->state == WORKER_IDLE && slot->since <= since &&
 			(chosen == NULL || slot->since < chosen->since))
 			chosen = slot;
 	if (chosen != NULL)
@@ -284,7 +287,8 @@ make_room(PostedDemand *posted, bool may_interrupt)
 	/* While another comes first, we could not use the room. */
 	posted->is_open = false;
 	if (one_is_exiting(now) || demand_before(&posted->demand, false) != NULL ||
-		retire_longest_idle())
+		retire_longest_idle(n_running > 0 ? now - MS_TO_USECS(JUST_IDLE_MS)
+										  : DT_NOEND))
 		return true;
 
 	foreach_slot(slot)

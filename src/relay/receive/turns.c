@@ -11,9 +11,9 @@
  * Those with the fewest turns under way come first, and of those the one with
  * the least usage.  That is the time its turns have taken, on a clock that all
  * databases share: each turn that is given in order advances the clock to its
- * consumer's usage, and a consumer that joins the queue starts no earlier than
- * the clock (start-time fair queueing).  So busy consumers get equal time, and
- * one that seldom has a message need not wait for all of them.
+ * consumer's usage, and a consumer that joins the queue is at most one turn
+ * behind the clock (start-time fair queueing).  So busy consumers get equal
+ * time, and one that seldom has a message goes ahead of them.
  *
  * A change of role costs a process.  So a new worker may serve each of its
  * role's consumers once out of order, and a consumer waits a moment for a busy
@@ -151,7 +151,8 @@ turns_update(Turns *turns)
 
 	if (is_queued && !turns->is_queued)
 	{
-		turns->usage = Max(turns->usage, consumer_slots_clock());
+		turns->usage = Max(turns->usage, consumer_slots_clock() -
+											 MS_TO_USECS(SHORTEST_TURN_MS));
 		dlist_push_tail(&queue, &turns->in_queue);
 		give_out_at = 0;
 	}
