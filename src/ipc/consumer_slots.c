@@ -97,12 +97,14 @@ typedef struct ConsumerShared
 			 sizeof(ConsumerSlot) * max_worker_processes)
 #define SHARED_SIZE (SLOTS_SIZE + sizeof(PostedDemand) * N_DEMANDS)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared here */
 #define foreach_slot(slot)                                                     \
 	for (ConsumerSlot *slot = shared->slots;                                   \
 		 slot < shared->slots + max_worker_processes; slot++)
 #define foreach_demand(posted)                                                 \
 	for (PostedDemand *posted = shared->demands;                               \
 		 posted < shared->demands + N_DEMANDS; posted++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static ConsumerShared *shared;
 
@@ -343,6 +345,17 @@ free_slot(ConsumerSlot *slot)
 	*slot = (ConsumerSlot){.generation = slot->generation + 1};
 }
 
+static PostedDemand *
+unused_demand(void)
+{
+	PostedDemand *posted = &shared->demands[1];
+
+	while (posted->relay != NULL)
+		posted++;
+	Assert(posted < shared->demands + N_DEMANDS);
+	return posted;
+}
+
 static void
 withdraw_demand(void)
 {
@@ -490,14 +503,12 @@ consumer_slots_demand(const Demand *demand, bool may_interrupt)
 
 	clean_up_at_relay_exit();
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	for (int i = 1; i < N_DEMANDS && my_demand == NULL; i++)
-		if (shared->demands[i].relay == NULL)
-			my_demand = &shared->demands[i];
-	Assert(my_demand != NULL);
 	if (demand == NULL)
 		withdraw_demand();
 	else
 	{
+		if (my_demand == NULL)
+			my_demand = unused_demand();
 		*my_demand =
 			(PostedDemand){MyLatch, *demand, time_after_ms(DEMAND_LIFETIME_MS)};
 		(void) make_room(my_demand, may_interrupt);
