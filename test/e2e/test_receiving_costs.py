@@ -77,6 +77,8 @@ def test_a_nack_that_makes_a_dead_letter(db, sql, new_source):
 
 
 def test_idle_subscriptions(db, sql, source, topic, new_topic):
+    """Half of them have a consumer."""
+
     def costs():
         iteration = f"PERFORM pulsar.txn_receive('{source.subscription}')"
         delivery = f"PERFORM pulsar.txn_send('{topic.name}', 'm'), pulsar.txn_commit()"
@@ -84,10 +86,13 @@ def test_idle_subscriptions(db, sql, source, topic, new_topic):
 
     quiet, alone = new_topic(), costs()
     print("no idle subscriptions: an iteration {:.0f} us, a delivery {:.0f} us".format(*alone))
+    define_handler(sql)
     for count in IDLE:
         sql.execute(f"""
             SELECT pulsar.create_subscription('idle' || n, '{quiet.name}', wait => false)
-            FROM generate_series(1, {count}) n""")
+            FROM generate_series(1, {count}) n;
+            SELECT pulsar.create_consumer('idle' || n, 'handle')
+            FROM generate_series(1, {count}, 2) n""")
         waiting = "SELECT FROM pulsar.subscriptions WHERE state <> 'running' LIMIT 1"
         wait_until(lambda query=waiting: not sql.rows(query), "all to be running", DEADLINE)
         beside = costs()
