@@ -32,6 +32,7 @@ int pulsar_max_parked_kb;
 int pulsar_max_servers;
 int pulsar_correlation_lifetime_ms;
 int pulsar_max_correlations;
+bool pulsar_implicit_begin = true;
 
 static void
 define_integer(const char *name, const char *description, int *variable,
@@ -106,6 +107,10 @@ settings_init(void)
 	define_integer("pulsar.max_correlations",
 				   "Sets how many correlation ids may be open at once.",
 				   &pulsar_max_correlations, 32, 0, INT_MAX, PGC_SIGHUP, 0);
+	DefineCustomBoolVariable(
+		"pulsar.implicit_begin",
+		"Lets any call begin a correlation id, and not just txn_begin.", NULL,
+		&pulsar_implicit_begin, true, PGC_USERSET, 0, NULL, NULL, NULL);
 
 	/* Defining this one any later would end the session. */
 	if (process_shared_preload_libraries_in_progress)

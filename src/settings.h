@@ -25,6 +25,7 @@ extern int pulsar_max_parked_kb;
 extern int pulsar_max_servers;
 extern int pulsar_correlation_lifetime_ms;
 extern int pulsar_max_correlations;
+extern bool pulsar_implicit_begin;
 
 #define KB_TO_BYTES(kb) ((int64) (kb) *1024)
 

@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "correlation/caller.h"
 #include "correlation/session.h"
+#include "settings.h"
 
 const char *
 check_correlation_id(const char *id)
@@ -65,12 +66,13 @@ may_use_some_server(void)
 	return allowed;
 }
 
-Datum
-forward_call(FunctionCallInfo fcinfo, int n)
+static Datum
+forward(FunctionCallInfo fcinfo, int n, bool may_begin)
 {
 	Size size = SizeForFunctionCallInfo(PG_NARGS());
 	HeldCall call = {.kind = CALL_FUNCTION,
-					 .id = correlation_id_argument(fcinfo, n)};
+					 .id = correlation_id_argument(fcinfo, n),
+					 .may_begin = may_begin};
 	Answer answer;
 	Rows rows;
 
@@ -91,6 +93,18 @@ forward_call(FunctionCallInfo fcinfo, int n)
 	}
 	answer = held_call(&call);
 	return call.rows ? (Datum) 0 : uuid_result(&answer.txn);
+}
+
+Datum
+forward_call(FunctionCallInfo fcinfo, int n)
+{
+	return forward(fcinfo, n, pulsar_implicit_begin);
+}
+
+Datum
+forward_begin(FunctionCallInfo fcinfo, int n)
+{
+	return forward(fcinfo, n, true);
 }
 
 pg_uuid_t

@@ -16,6 +16,9 @@
 /* Make this very call in the session of the id that is its argument "n". */
 extern Datum forward_call(FunctionCallInfo fcinfo, int n);
 
+/* The same for txn_begin, which opens the id whatever the settings. */
+extern Datum forward_begin(FunctionCallInfo fcinfo, int n);
+
 /* Returns the id of the messaging transaction. */
 extern pg_uuid_t end_correlation(const char *id, CallKind ending);
 

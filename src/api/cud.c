@@ -22,6 +22,7 @@
 #include "correlation/json_rows.h"
 #include "correlation/query.h"
 #include "correlation/session.h"
+#include "settings.h"
 #include "store/tables.h"
 
 /* In txn_query, the correlation id comes before these. */
@@ -157,7 +158,7 @@ PG_FUNCTION_INFO_V1(pg_pulsar_txn_cud);
 Datum
 pg_pulsar_txn_cud(PG_FUNCTION_ARGS)
 {
-	HeldCall call = {0};
+	HeldCall call = {.may_begin = pulsar_implicit_begin};
 	Statement *statement = &call.statement;
 	bool has_returning;
 
@@ -191,7 +192,8 @@ PG_FUNCTION_INFO_V1(pg_pulsar_txn_query);
 Datum
 pg_pulsar_txn_query(PG_FUNCTION_ARGS)
 {
-	HeldCall call = {.statement.returns_rows = true};
+	HeldCall call = {.may_begin = pulsar_implicit_begin,
+					 .statement.returns_rows = true};
 	Statement *statement = &call.statement;
 	int n_given;
 

@@ -46,7 +46,7 @@ pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
 
 	require_writable("txn_begin()");
 	if (!PG_ARGISNULL(0))
-		return forward_call(fcinfo, 0);
+		return forward_begin(fcinfo, 0);
 	lifetime_us = duration_argument(fcinfo, 1, "lifetime", 0);
 	if (lifetime_us == 0 && !PG_ARGISNULL(1))
 		ereport(

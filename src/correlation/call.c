@@ -39,6 +39,7 @@ static const ForwardedSetting forwarded_settings[] = {
 	{"synchronous_commit", false},
 	{"client_min_messages", false},
 	{"pulsar.server", false},
+	{"pulsar.implicit_begin", false},
 	{"pulsar.operation_timeout", false},
 	{"pulsar.prepare_lifetime", false},
 	{"pulsar.max_message_size", false},
@@ -158,6 +159,7 @@ call_pack(const HeldCall *call, StringInfo packed)
 	initStringInfo(packed);
 	pq_sendint32(packed, call->kind);
 	put_string(packed, call->id);
+	pq_sendbyte(packed, call->may_begin);
 	pq_sendint32(packed, pulsar_correlation_lifetime_ms);
 	for (int i = 0; i < lengthof(forwarded_settings); i++)
 		put_string(packed,
@@ -175,6 +177,7 @@ call_unpack(StringInfo packed, HeldCall *call)
 	memset(call, 0, sizeof(HeldCall));
 	call->kind = take_integer(packed);
 	call->id = take_string(packed);
+	call->may_begin = pq_getmsgbyte(packed);
 	call->lifetime_ms = take_integer(packed);
 	call->settings = palloc(sizeof(char *) * lengthof(forwarded_settings));
 	for (int i = 0; i < lengthof(forwarded_settings); i++)

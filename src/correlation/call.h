@@ -34,6 +34,7 @@ typedef struct HeldCall
 {
 	CallKind kind;
 	const char *id; /* NULL for a statement that commits by itself */
+	bool may_begin; /* its id, if that is not open */
 	Statement statement;
 	FunctionCallInfo function; /* returns a uuid, a set or void */
 

@@ -9,12 +9,17 @@
  *   rolled back          begins    PS002     succeeds
  *   aborted or in doubt  PS002     PS002     clears it
  *
+ * With pulsar.implicit_begin off, only txn_begin begins; other work gets PS004.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "correlation/ended.h"
 #include "errors.h"
+
+#define UNKNOWN_DETAIL                                                         \
+	"It has not begun, or ended more than pulsar.history_retention ago."
 
 void
 raise_aborted(const char *id, const char *detail)
@@ -48,9 +53,24 @@ raise_unknown(const char *id)
 		ERROR,
 		(errcode(ERRCODE_TRANSACTION_NOT_FOUND),
 		 errmsg("correlation id \"%s\" was not found", id),
-		 errdetail(
-			 "It has not begun, or ended more than pulsar.history_retention ago."),
+		 errdetail(UNKNOWN_DETAIL),
 		 errhint("End it in the database, and as the role, that began it.")));
+}
+
+/* "row" is NULL if the id is unknown. */
+static void
+raise_not_open(const char *id, const Correlation *row)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_TRANSACTION_NOT_FOUND),
+		 errmsg("correlation id \"%s\" is not open", id),
+		 row == NULL ? errdetail(UNKNOWN_DETAIL)
+		 : row->state == CORRELATION_COMMITTED
+			 ? errdetail("It has committed.")
+			 : errdetail("It was rolled back."),
+		 errhint(
+			 "While pulsar.implicit_begin is off, only pulsar.txn_begin() opens an id.")));
 }
 
 bool
@@ -68,7 +88,11 @@ ended_answer(const HeldCall *call, Correlation *row, Answer *answer)
 			"It outlived its lifetime, failed to commit or lost its session, and was rolled back.");
 	}
 	if (!call_is_ending(call))
+	{
+		if (!call->may_begin)
+			raise_not_open(call->id, found ? row : NULL);
 		return false;
+	}
 	if (!found)
 		raise_unknown(call->id);
 	if (!correlation_has_ended(row))
