@@ -21,6 +21,7 @@
 #define UNIX_EPOCH_OFFSET_MS                                                   \
 	((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * 1000)
 #define UUID_TIME_BYTES 6
+#define EXCERPT_BYTES 200
 
 Bytes
 utf8_from_server(const char *text, int len)
@@ -90,6 +91,17 @@ cstring_from_utf8(Bytes utf8)
 		left -= done;
 	}
 	return text.data;
+}
+
+char *
+excerpt(const char *text)
+{
+	int len = strlen(text);
+
+	return len <= EXCERPT_BYTES
+			   ? pstrdup(text)
+			   : psprintf("%.*s...", pg_mbcliplen(text, len, EXCERPT_BYTES),
+						  text);
 }
 
 Bytes

@@ -59,6 +59,9 @@ bytes_of_buffer(const StringInfoData *buffer)
 	return (Bytes){(const uint8_t *) buffer->data, buffer->len};
 }
 
+/* A text cut short, if need be, for quoting in an error. */
+extern char *excerpt(const char *text);
+
 /* Copies, in the current memory context. */
 extern Bytes bytes_copy(Bytes bytes);
 extern char *cstring_from_bytes(Bytes bytes);

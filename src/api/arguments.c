@@ -9,7 +9,6 @@
 
 #include "catalog/pg_authid.h"
 #include "foreign/foreign.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
@@ -21,8 +20,6 @@
 
 /* Longer durations are cut to this, so that adding one cannot overflow. */
 #define LONGEST_DURATION_US (100 * 365.25 * USECS_PER_DAY)
-
-#define EXCERPT_BYTES 200
 
 void
 require_writable(const char *function)
@@ -106,17 +103,6 @@ server_argument(FunctionCallInfo fcinfo, int n)
 {
 	return PG_ARGISNULL(n) ? default_server()
 						   : use_server(text_to_cstring(PG_GETARG_TEXT_PP(n)));
-}
-
-char *
-excerpt(const char *text)
-{
-	int len = strlen(text);
-
-	return len <= EXCERPT_BYTES
-			   ? pstrdup(text)
-			   : psprintf("%.*s...", pg_mbcliplen(text, len, EXCERPT_BYTES),
-						  text);
 }
 
 static bool

@@ -10,6 +10,7 @@
 
 #include "fmgr.h"
 
+#include "convert.h"
 #include "store/message_id.h"
 #include "store/server.h"
 #include "store/subscription.h"
@@ -47,9 +48,6 @@ extern void lock_subscription_argument(FunctionCallInfo fcinfo, int n,
 									   SubscriptionDef *def);
 
 extern void parse_message_id(Datum value, bool is_null, MessageId *id);
-
-/* A text cut short, if need be, for quoting in an error. */
-extern char *excerpt(const char *text);
 
 extern Datum uuid_result(const pg_uuid_t *uuid);
 
