@@ -73,6 +73,7 @@
 #define table_ownercheck(table, role) pg_class_ownercheck(table, role)
 #define parse_type_string(text, type, typmod)                                  \
 	parseTypeString(text, type, typmod, false)
+#define guc_malloc(elevel, size) malloc(size)
 #else
 #include "varatt.h"
 #define server_aclcheck(server, role, mode)                                    \

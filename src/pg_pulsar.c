@@ -18,6 +18,7 @@
 #include "settings.h"
 #include "wire/bytes.h"
 #include "xact/callbacks.h"
+#include "xact/properties.h"
 
 PG_MODULE_MAGIC;
 
@@ -39,7 +40,8 @@ void
 _PG_init(void)
 {
 	wire_set_out_of_memory_handler(raise_out_of_memory);
-	settings_init();
+	properties_init();
+	settings_init(); /* which reserves the prefix, and so comes last */
 	ddl_hooks_init();
 
 	if (!process_shared_preload_libraries_in_progress)

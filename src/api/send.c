@@ -21,28 +21,13 @@
 #include "compat.h"
 #include "convert.h"
 #include "settings.h"
-#include "store/record.h"
 #include "store/schemas.h"
 #include "xact/flags.h"
+#include "xact/properties.h"
 #include "xact/send_schemas.h"
 #include "xact/transaction.h"
 
-/* Every chunk of a message repeats these, so they must fit in a frame. */
-#define MAX_METADATA_SIZE (1024 * 1024)
-
 typedef Bytes (*PayloadEncoder)(Datum payload);
-
-static void
-check_metadata_size(size_t n_bytes)
-{
-	if (n_bytes > MAX_METADATA_SIZE)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			 errmsg("keys and properties of %zu bytes exceed the limit of %d",
-					n_bytes, MAX_METADATA_SIZE),
-			 errhint("Put large values in the payload.")));
-}
 
 static Bytes
 encode_bytea(Datum payload)
@@ -119,65 +104,6 @@ time_argument(FunctionCallInfo fcinfo, int n, const char *name)
 							timestamptz_out, PG_GETARG_DATUM(n)))),
 				 errhint("Give a finite time after the start of 1970.")));
 	return unix_ms_from_timestamp(time);
-}
-
-static Bytes
-property_value(const JsonbValue *name, const JsonbValue *value)
-{
-	if (value->type == jbvString)
-		return utf8_from_server(value->val.string.val, value->val.string.len);
-	if (value->type == jbvBool)
-		return bytes_from_string(value->val.boolean ? "true" : "false");
-	if (value->type != jbvNumeric)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("property \"%s\" is not a scalar",
-							   excerpt(pnstrdup(name->val.string.val,
-												name->val.string.len))),
-						errhint("Cast the array or object to text.")));
-	return bytes_from_string(DatumGetCString(
-		DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric))));
-}
-
-/* A property that is JSON null is left out. */
-static void
-read_properties(Jsonb *jsonb, Message *message)
-{
-	JsonbIterator *iterator;
-	Property *properties;
-	JsonbValue name;
-	JsonbValue value;
-
-	if (!JB_ROOT_IS_OBJECT(jsonb))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("properties must be a JSON object, not %s",
-							   excerpt(JsonbToCString(NULL, &jsonb->root,
-													  VARSIZE(jsonb)))),
-						errhint("Build one with jsonb_build_object().")));
-
-	properties = palloc(sizeof(Property) * JB_ROOT_COUNT(jsonb));
-	message->properties = properties;
-	iterator = JsonbIteratorInit(&jsonb->root);
-	(void) JsonbIteratorNext(&iterator, &value, true);
-	while (JsonbIteratorNext(&iterator, &name, true) == WJB_KEY)
-	{
-		(void) JsonbIteratorNext(&iterator, &value, true);
-		if (value.type != jbvNull)
-			properties[message->n_properties++] = (Property){
-				utf8_from_server(name.val.string.val, name.val.string.len),
-				property_value(&name, &value)};
-	}
-}
-
-static void
-check_sizes(const Message *message)
-{
-	size_t metadata = message->key.len + message->ordering_key.len;
-
-	for (size_t i = 0; i < message->n_properties; i++)
-		metadata +=
-			message->properties[i].name.len + message->properties[i].value.len;
-	check_message_size(metadata + message->payload.len);
-	check_metadata_size(record_size(message) - message->payload.len);
 }
 
 static void
@@ -276,8 +202,8 @@ send_message(FunctionCallInfo fcinfo, Oid payload_type,
 	message.event_time = time_argument(fcinfo, SEND_EVENT_TIME, "event_time");
 	message.deliver_at = time_argument(fcinfo, SEND_DELIVER_AT, "deliver_at");
 	if (!PG_ARGISNULL(SEND_PROPERTIES))
-		read_properties(PG_GETARG_JSONB_P(SEND_PROPERTIES), &message);
-	check_sizes(&message);
+		properties_from_jsonb(PG_GETARG_JSONB_P(SEND_PROPERTIES), &message);
+	check_message_limits(&message);
 
 	return uuid_result(txn_add_send(server, topic, written_as, &message));
 }

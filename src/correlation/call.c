@@ -39,6 +39,7 @@ static const ForwardedSetting forwarded_settings[] = {
 	{"synchronous_commit", false},
 	{"client_min_messages", false},
 	{"pulsar.server", false},
+	{"pulsar.properties", false},
 	{"pulsar.implicit_begin", false},
 	{"pulsar.operation_timeout", false},
 	{"pulsar.prepare_lifetime", false},

@@ -30,6 +30,7 @@
 #include "store/inbox.h"
 #include "store/record.h"
 #include "xact/flags.h"
+#include "xact/properties.h"
 #include "xact/stage.h"
 #include "xact/transaction.h"
 
@@ -190,8 +191,10 @@ check_backlog(const Server *server)
 
 const pg_uuid_t *
 txn_add_send(const Server *server, const char *topic, uint64 written_as,
-			 const Message *message)
+			 const Message *given)
 {
+	Message copy;
+	const Message *message = properties_add_setting(given, &copy);
 	const pg_uuid_t *id = txn_admit_operation();
 	Outbox *outbox = outbox_with_room(server, record_size(message));
 

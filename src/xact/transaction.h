@@ -13,7 +13,7 @@
 /* Each returns the transaction's id.  A lifetime of 0 means none. */
 extern const pg_uuid_t *txn_open(int64 lifetime_us);
 extern const pg_uuid_t *txn_add_send(const Server *server, const char *topic,
-									 uint64 written_as, const Message *message);
+									 uint64 written_as, const Message *given);
 extern const pg_uuid_t *txn_add_acks(const Server *server, const MessageId *ids,
 									 int n_ids);
 extern const pg_uuid_t *txn_prepare(TimestampTz deadline);
