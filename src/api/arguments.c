@@ -143,10 +143,9 @@ normalize_topic_cached(const char *text, const char *namespace,
 }
 
 void
-topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
-			   char topic[TOPIC_NAME_SIZE])
+check_topic(const char *typed, const Server *server,
+			char topic[TOPIC_NAME_SIZE])
 {
-	char *typed = text_argument(fcinfo, n, "topic");
 	const char *problem = normalize_topic_cached(
 		utf8_from_cstring(typed), server->options.namespace, topic);
 
@@ -170,6 +169,13 @@ topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 			 errhint(
 				 "The owner of server \"%s\" can add it to the option \"topics\".",
 				 NameStr(server->name))));
+}
+
+void
+topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
+			   char topic[TOPIC_NAME_SIZE])
+{
+	check_topic(text_argument(fcinfo, n, "topic"), server, topic);
 }
 
 int

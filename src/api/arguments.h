@@ -30,7 +30,9 @@ extern int64 timeout_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *server_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *default_server(void);
 
-/* Yields the full name, in UTF-8, of a topic that may be used. */
+/* These yield the full name, in UTF-8, of a topic that the server allows. */
+extern void check_topic(const char *typed, const Server *server,
+						char topic[TOPIC_NAME_SIZE]);
 extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 						   char topic[TOPIC_NAME_SIZE]);
 
