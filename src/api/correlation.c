@@ -9,15 +9,17 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/pg_foreign_server.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 
 #include "api/arguments.h"
 #include "api/correlation.h"
 #include "api/rows.h"
-#include "compat.h"
 #include "correlation/caller.h"
 #include "correlation/session.h"
 #include "settings.h"
+#include "store/rights.h"
 
 const char *
 check_correlation_id(const char *id)
@@ -57,9 +59,8 @@ may_use_some_server(void)
 		Form_pg_foreign_server server =
 			(Form_pg_foreign_server) GETSTRUCT(tuple);
 
-		allowed =
-			server->srvfdw == wrapper &&
-			server_aclcheck(server->oid, GetUserId(), ACL_USAGE) == ACLCHECK_OK;
+		allowed = server->srvfdw == wrapper &&
+				  role_may_use(GetUserId(), server->oid, TXN_RIGHTS, NULL);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);

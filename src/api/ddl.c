@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ddl.c
- *	  Following the DDL that concerns servers and relays.
+ *	  Following the DDL that concerns servers, relays and grants.
  *
  * Hooks do this rather than event triggers, which session_replication_role can
  * switch off and which do not see commands on databases.
@@ -15,9 +15,12 @@
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/extension.h"
+#include "commands/user.h"
 #include "foreign/foreign.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -36,6 +39,7 @@
 #include "publish/follow.h"
 #include "store/correlations.h"
 #include "store/dead_letters.h"
+#include "store/grants.h"
 #include "store/pins.h"
 #include "store/subscription.h"
 #include "xact/flags.h"
@@ -281,6 +285,17 @@ refuse_truncation(Oid relid)
 				 "To give up a transaction of the backlog, call pulsar.discard().")));
 }
 
+/* No grant may pass to a later role that gets the same OID. */
+static void
+forget_role(ObjectAccessType access, Oid role)
+{
+	/* DROP ROLE is about to take this lock, which waits for any new grant. */
+	if (access == OAT_DROP)
+		LockSharedObject(AuthIdRelationId, role, 0, AccessExclusiveLock);
+	if (access == OAT_DROP || access == OAT_POST_CREATE)
+		grants_delete_of_role(role);
+}
+
 static void
 on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 				 void *arg)
@@ -300,6 +315,8 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int sub_id,
 		follow_drop(catalog, oid, sub_id);
 	if (access == OAT_TRUNCATE)
 		refuse_truncation(oid);
+	if (catalog == AuthIdRelationId)
+		forget_role(access, oid);
 	if (catalog == UserMappingRelationId && tables_exist())
 		xact_post_at_commit(NEWS_CATALOG);
 	if (catalog != ForeignServerRelationId ||
@@ -381,6 +398,16 @@ note_update(const AlterExtensionStmt *statement)
 		xact_post_at_commit(NEWS_CATALOG);
 }
 
+/* PostgreSQL has checked the rights.  Like privileges, grants go. */
+static void
+after_drop_owned(const DropOwnedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, roleSpecsToIds(statement->roles))
+		grants_delete_of_role(lfirst_oid(cell));
+}
+
 static bool
 is_either(Node *statement, TransactionStmtKind a, TransactionStmtKind b)
 {
@@ -435,6 +462,7 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 				  TRANS_STMT_ROLLBACK_PREPARED) &&
 		!RecoveryInProgress() && tables_exist();
 	bool reassigns = IsA(planned->utilityStmt, ReassignOwnedStmt);
+	bool drops_owned = IsA(planned->utilityStmt, DropOwnedStmt);
 	RangeVar *changed_table = table_with_changed_triggers(planned->utilityStmt);
 	ErrorContextCallback hide_secrets = {error_context_stack, hide_statement};
 
@@ -457,6 +485,8 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		xact_note_commit_statement();
 	if (reassigns)
 		reassign_owned((ReassignOwnedStmt *) planned->utilityStmt);
+	if (drops_owned)
+		after_drop_owned((DropOwnedStmt *) planned->utilityStmt);
 
 	/* A dump may create a trigger before its table's primary key. */
 	if (changed_table != NULL && check_function_bodies)

@@ -15,6 +15,7 @@
 
 #include "api/arguments.h"
 #include "api/correlation.h"
+#include "api/rights.h"
 #include "api/rows.h"
 #include "api/send.h"
 #include "codec/json_text.h"
@@ -190,8 +191,8 @@ send_message(FunctionCallInfo fcinfo, Oid payload_type,
 	require_writable("txn_send()");
 	if (!PG_ARGISNULL(SEND_CORRELATION_ID))
 		return forward_call(fcinfo, SEND_CORRELATION_ID);
-	server = server_argument(fcinfo, SEND_SERVER);
-	topic_argument(fcinfo, SEND_TOPIC, server, topic);
+	server = topic_server_argument(fcinfo, SEND_SERVER, SEND_TOPIC, RIGHT_SEND,
+								   topic);
 
 	message.key = optional_argument(fcinfo, SEND_KEY, encode_key);
 	message.key_is_base64 =

@@ -34,6 +34,7 @@
 #include "ipc/relays.h"
 #include "settings.h"
 #include "store/bookmark.h"
+#include "store/grants.h"
 #include "store/journal.h"
 #include "store/server.h"
 #include "store/tables.h"
@@ -322,6 +323,7 @@ server_unregister(const pg_uuid_t *id)
 		table_delete_by_uuid(TABLE_VALIDATED_TOPICS, id);
 		table_delete_by_uuid(TABLE_REGISTRY, id);
 	}
+	grants_delete_on(id);
 	servers_invalidate();
 }
 
@@ -338,12 +340,18 @@ invalidate_by_relcache(Datum unused, Oid relid)
 		cache_is_stale = true;
 }
 
+bool
+server_has_usage(Oid oid, Oid role)
+{
+	return server_aclcheck(oid, role, ACL_USAGE) == ACLCHECK_OK;
+}
+
 void
 server_check_usage(Oid oid)
 {
 	const char *name;
 
-	if (server_aclcheck(oid, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
+	if (server_has_usage(oid, GetUserId()))
 		return;
 	name = GetForeignServer(oid)->servername;
 	ereport(ERROR,
@@ -450,23 +458,36 @@ find_in_cache(const char *name)
 }
 
 const Server *
+server_find(const char *name, bool *registered)
+{
+	Server *server = NULL;
+
+	while (server == NULL)
+		if ((server = find_in_cache(name)) == NULL)
+			server = load_into_cache(name, registered);
+	return server;
+}
+
+bool
+server_hold(const Server *server)
+{
+	/* Locking brings in whatever changed while we waited. */
+	LockDatabaseObject(ForeignServerRelationId, server->oid, 0,
+					   AccessShareLock);
+	return !cache_is_stale;
+}
+
+const Server *
 server_use(const char *name, bool *registered)
 {
-	for (;;)
+	const Server *server;
+
+	do
 	{
-		Server *server = find_in_cache(name);
-
-		if (server == NULL &&
-			(server = load_into_cache(name, registered)) == NULL)
-			continue;
+		server = server_find(name, registered);
 		server_check_usage(server->oid);
-
-		/* Locking brings in whatever changed while we waited. */
-		LockDatabaseObject(ForeignServerRelationId, server->oid, 0,
-						   AccessShareLock);
-		if (!cache_is_stale)
-			return server;
-	}
+	} while (!server_hold(server));
+	return server;
 }
 
 ServerState

@@ -33,11 +33,21 @@ typedef struct Server
 } Server;
 
 /*
- * Find a server for the current user to use, and keep it from being dropped
- * until the transaction ends.  The result is good until the next call.  If this
- * gave the server its identity, it sets *registered: the relay has to be told.
+ * Find a server on which the current user has USAGE, and keep it from being
+ * dropped until the transaction ends.  The result is good until the next call.
+ * If this gave the server its identity, it sets *registered: the relay has to
+ * be told.
  */
 extern const Server *server_use(const char *name, bool *registered);
+
+/*
+ * Its steps before and after the check of rights.  If server_hold() returns
+ * false, something has changed, and the caller starts again.
+ */
+extern const Server *server_find(const char *name, bool *registered);
+extern bool server_hold(const Server *server);
+
+extern bool server_has_usage(Oid oid, Oid role);
 extern void server_check_usage(Oid oid);
 
 /*

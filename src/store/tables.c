@@ -67,6 +67,7 @@ static TableInfo tables[N_TABLES] = {
 	[TABLE_GAPS] = {"publication_gaps", 3},
 	[TABLE_RANGES] = {"snapshot_ranges", 8},
 	[TABLE_SINKS] = {"sink_catalog", 10},
+	[TABLE_GRANTS] = {"grant_catalog", 6},
 };
 
 /* The OIDs are good while these two are equal. */

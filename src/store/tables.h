@@ -50,6 +50,7 @@ typedef enum TableId
 	TABLE_GAPS,
 	TABLE_RANGES,
 	TABLE_SINKS,
+	TABLE_GRANTS,
 	N_TABLES
 } TableId;
 
