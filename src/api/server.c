@@ -17,6 +17,7 @@
 #include "ipc/relays.h"
 #include "ipc/reports.h"
 #include "store/bookmark.h"
+#include "store/grants.h"
 #include "store/history.h"
 #include "store/pins.h"
 #include "store/positions.h"
@@ -214,6 +215,7 @@ pg_pulsar_reset(PG_FUNCTION_ARGS)
 	uuid_generate_ordered(&new_id);
 	schemas_move(&server->id, &new_id);
 	publications_move(&server->id, &new_id);
+	grants_move(&server->id, &new_id);
 	server_unregister(&server->id);
 	server_register(name, &new_id, !server->is_from_0_1_0);
 	if (move_subscriptions(&server->id, &new_id) > 0)

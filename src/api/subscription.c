@@ -17,6 +17,7 @@
 #include "settings.h"
 #include "store/consumer.h"
 #include "store/dead_letters.h"
+#include "store/grants.h"
 #include "store/parked.h"
 #include "store/positions.h"
 #include "xact/flags.h"
@@ -306,6 +307,7 @@ pg_pulsar_drop_subscription(PG_FUNCTION_ARGS)
 	}
 
 	consumer_def_delete(&def.id);
+	grants_delete_on(&def.id);
 	positions_delete(&def.id);
 	def.name[0] = '\0';
 	def.unsubscribe = unsubscribe;
@@ -340,6 +342,7 @@ pg_pulsar_seek(PG_FUNCTION_ARGS)
 	dead_letters_move(&old_id, &def.id);
 	parked_move(&old_id, &def.id, PG_GETARG_TIMESTAMPTZ(1));
 	consumer_def_move(&old_id, &def.id);
+	grants_move(&old_id, &def.id);
 	subscription_delete(&old_id);
 	def.must_seek = true;
 	def.seek_to = PG_GETARG_TIMESTAMPTZ(1);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * pruning.c
- *	  Deleting old history, and the claims of subscriptions that are gone.
+ *	  Deleting old history, and what dropped subscriptions and roles leave.
  *
  * Each step is a short transaction, so as not to delay deliveries.  The claims
  * of a live subscription are pruned in receive/inbox_pruning.c.
@@ -14,6 +14,7 @@
 #include "relay/pruning.h"
 #include "relay/servers.h"
 #include "settings.h"
+#include "store/grants.h"
 #include "store/history.h"
 #include "store/inbox.h"
 #include "store/tables.h"
@@ -47,6 +48,8 @@ pruning_advance(void)
 		tables_exist() && (history_prune(ROWS_PER_STEP) ||
 						   (!restore_may_be_running() &&
 							inbox_sweep_dropped(&last_swept, ROWS_PER_STEP)));
+	if (!has_more)
+		grants_prune();
 	loop_commit_xact();
 	sweep_at = loop_wake_in_ms(
 		has_more ? 0

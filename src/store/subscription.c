@@ -19,6 +19,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "store/grants.h"
 #include "store/parked.h"
 #include "store/positions.h"
 #include "store/server.h"
@@ -281,6 +282,7 @@ subscription_delete(const pg_uuid_t *id)
 					 n_parked, (long long) n_parked,
 					 cstring_from_utf8_string(def.broker_name))));
 	positions_delete(id);
+	grants_delete_on(id);
 	table_delete_by_uuid(TABLE_SUBSCRIPTIONS, id);
 	table_delete_by_uuid(TABLE_FLOORS, id);
 	table_delete_by_uuid(TABLE_DEAD_LETTERS, id);
