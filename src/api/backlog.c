@@ -11,6 +11,7 @@
 #include "storage/lmgr.h"
 
 #include "api/arguments.h"
+#include "api/rights.h"
 #include "api/rows.h"
 #include "compat.h"
 #include "convert.h"
@@ -47,7 +48,7 @@ begin_entries(BacklogEntry *entry, FunctionCallInfo fcinfo, LOCKMODE mode)
 	require_argument(fcinfo, 0, "id");
 	uuid_format(PG_GETARG_UUID_P(0), entry->id);
 	if (is_narrowed)
-		entry->only_server = server_argument(fcinfo, 1)->id;
+		entry->only_server = granted_server_argument(fcinfo, 1, TXN_RIGHTS)->id;
 	journal_scan_by_id(&entry->scan, mode, PG_GETARG_UUID_P(0),
 					   is_narrowed ? &entry->only_server : NULL);
 }

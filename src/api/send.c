@@ -255,7 +255,7 @@ pg_pulsar_txn_messages(PG_FUNCTION_ARGS)
 	{
 		Oid server = outbox_server_oid(txn_outbox(i));
 
-		server_check_usage(server);
+		outbox_check_rights(txn_outbox(i), true);
 		listing.server = GetForeignServer(server)->servername;
 		outbox_visit_sends(txn_outbox(i), list_sends, &listing);
 	}

@@ -13,6 +13,7 @@
 
 #include "api/arguments.h"
 #include "api/correlation.h"
+#include "api/rights.h"
 #include "compat.h"
 #include "convert.h"
 #include "store/outcome.h"
@@ -55,7 +56,7 @@ pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
 			 errmsg("lifetime must be greater than zero"),
 			 errhint("Leave it out for a transaction that never expires.")));
 	deadline = GetCurrentTimestamp() + timeout_argument(fcinfo, 2);
-	server = server_argument(fcinfo, 3);
+	server = granted_server_argument(fcinfo, 3, TXN_RIGHTS);
 
 	if (is_lone_call(fcinfo))
 		ereport(

@@ -23,6 +23,7 @@
 
 #include "compat.h"
 #include "store/record.h"
+#include "store/rights.h"
 #include "store/schemas.h"
 #include "xact/outbox.h"
 
@@ -37,6 +38,7 @@ struct Outbox
 	Oid server_oid;
 	Oid owner;
 	bool is_confidential; /* only the owner may list its sends */
+	List *roles;		  /* all that have added an operation */
 
 	List *topics;		 /* in order of first use */
 	ByteBuffer schemas;	 /* how the messages of each were written */
@@ -222,10 +224,20 @@ read_part(const Outbox *outbox, int part)
 	return (Bytes){(uint8_t *) data, len};
 }
 
+static void
+note_role(Outbox *outbox)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	outbox->roles = list_append_unique_oid(outbox->roles, GetUserId());
+	MemoryContextSwitchTo(caller);
+}
+
 void
 outbox_add_send(Outbox *outbox, const char *topic, uint64 written_as,
 				const Message *message)
 {
+	note_role(outbox);
 	record_put(&outbox->tail,
 			   topic_number(outbox, (TopicKey){topic, written_as}), message);
 	outbox->n_messages++;
@@ -245,6 +257,7 @@ outbox_add_ack(Outbox *outbox, const MessageId *id)
 				 "cannot acknowledge more than %zu messages in one transaction",
 				 outbox->acks.len / MESSAGE_ID_STORED_SIZE),
 			 errhint("Commit in smaller batches.")));
+	note_role(outbox);
 	message_id_put(&outbox->acks, id);
 }
 
@@ -256,6 +269,58 @@ outbox_make_confidential(Outbox *outbox, Oid owner)
 	else if (!has_privs_of_role(outbox->owner, owner))
 		outbox->owner = BOOTSTRAP_SUPERUSERID;
 	outbox->is_confidential = true;
+}
+
+static bool
+has_added_all(const Outbox *outbox, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, outbox->roles)
+		if (!has_privs_of_role(role, lfirst_oid(cell)))
+			return false;
+	return true;
+}
+
+void
+outbox_check_rights(const Outbox *outbox, bool must_be_own)
+{
+	if (server_has_usage(outbox->server_oid, GetUserId()))
+		return;
+	if (!topic_is_granted(GetUserId(), &outbox->server_id, TXN_RIGHTS, NULL))
+		server_check_usage(outbox->server_oid);
+	if (must_be_own && !has_added_all(outbox, GetUserId()))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for the operations of this transaction"),
+			 errdetail(
+				 "Some are another role's, such as those of a SECURITY DEFINER function or a published table.")));
+}
+
+static bool
+may_have_all(const Outbox *outbox, Oid role)
+{
+	return has_added_all(outbox, role) ||
+		   server_has_usage(outbox->server_oid, role);
+}
+
+/*
+ * A row's owner can read and discard it.  A sender without USAGE must not get
+ * at other roles' operations that way.
+ */
+static Oid
+row_owner(const Outbox *outbox)
+{
+	ListCell *cell;
+
+	if (!list_member_oid(outbox->roles, outbox->owner) ||
+		may_have_all(outbox, outbox->owner))
+		return outbox->owner;
+	foreach(cell, outbox->roles)
+		if (!outbox->is_confidential && may_have_all(outbox, lfirst_oid(cell)))
+			return lfirst_oid(cell);
+	return BOOTSTRAP_SUPERUSERID;
 }
 
 void
@@ -276,6 +341,7 @@ outbox_destroy(Outbox *outbox)
 	buffer_free(&outbox->schemas);
 	buffer_free(&outbox->acks);
 	list_free_deep(outbox->topics);
+	list_free(outbox->roles);
 
 	pfree(outbox);
 }
@@ -285,7 +351,8 @@ outbox_mark(const Outbox *outbox)
 {
 	return (OutboxMark){spilled_bytes(outbox) + outbox->tail.len,
 						outbox->acks.len, outbox->n_messages,
-						list_length(outbox->topics)};
+						list_length(outbox->topics),
+						list_length(outbox->roles)};
 }
 
 void
@@ -304,6 +371,7 @@ outbox_truncate(Outbox *outbox, const OutboxMark *mark)
 	outbox->tail.len = mark->send_bytes - spilled_bytes(outbox);
 	outbox->acks.len = mark->ack_bytes;
 	outbox->n_messages = mark->n_messages;
+	outbox->roles = list_truncate(outbox->roles, mark->n_roles);
 
 	while (list_length(outbox->topics) > mark->n_topics)
 	{
@@ -415,7 +483,7 @@ outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number,
 		.n_messages = outbox->n_messages,
 		.n_bytes = outbox_size(outbox),
 		.n_parts = outbox->n_parts,
-		.owner = outbox->owner,
+		.owner = row_owner(outbox),
 		.ticket = ticket,
 		.topics = outbox->topics,
 		.schemas = schemas_to_store(outbox),

@@ -22,6 +22,7 @@ typedef struct OutboxMark
 	int64 ack_bytes;
 	int64 n_messages;
 	int n_topics;
+	int n_roles;
 } OutboxMark;
 
 extern Outbox *outbox_create(const Server *server);
@@ -32,6 +33,12 @@ extern void outbox_add_ack(Outbox *outbox, const MessageId *id);
 
 /* Give its contents to a role that may read them, in place of the sender. */
 extern void outbox_make_confidential(Outbox *outbox, Oid owner);
+
+/*
+ * Raise an error unless the user has USAGE on its server; or else a grant there
+ * and, if "must_be_own", the privileges of all who have added to it.
+ */
+extern void outbox_check_rights(const Outbox *outbox, bool must_be_own);
 
 /*
  * To be called before the commit, since this may log, which can fail.  The

@@ -16,6 +16,7 @@
 #include "ipc/relays.h"
 #include "settings.h"
 #include "store/blocked.h"
+#include "store/rights.h"
 #include "xact/relay_call.h"
 #include "xact/stage.h"
 #include "xact/state.h"
@@ -107,8 +108,9 @@ stage_outbox(const Outbox *outbox, TimestampTz deadline)
 {
 	static ByteBuffer body;
 	bool registered = false;
-	const Server *server = server_use(
-		GetForeignServer(outbox_server_oid(outbox))->servername, &registered);
+	const Server *server =
+		server_use_with(GetForeignServer(outbox_server_oid(outbox))->servername,
+						TXN_RIGHTS, NULL, &registered);
 	Request *request = request_create(REQUEST_STAGE, server, NULL);
 	StagedOutbox staged = outbox_describe(outbox);
 	Failure failure;

@@ -268,10 +268,11 @@ txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
 
 /*
  * Whoever may not send through a server may not decide the fate of what a
- * SECURITY DEFINER trigger has sent through it, either.
+ * SECURITY DEFINER trigger has sent through it, either.  With a grant, a role
+ * may seal such operations, but neither drop them nor hold their topics up.
  */
 static TxnState *
-state_for_ending(TxnPhase opposite)
+state_for_ending(TxnPhase opposite, bool must_be_own)
 {
 	if (txn_state()->phase == TXN_NONE)
 		ereport(
@@ -282,7 +283,7 @@ state_for_ending(TxnPhase opposite)
 				 "Call pulsar.txn_begin(), txn_send() or txn_ack() first, in the same transaction block.")));
 
 	foreach_outbox_number(i)
-		server_check_usage(outbox_server_oid(txn_outbox(i)));
+		outbox_check_rights(txn_outbox(i), must_be_own);
 	refuse_if_ended_as(opposite);
 	xact_join();
 	return txn_state_for_update();
@@ -291,7 +292,7 @@ state_for_ending(TxnPhase opposite)
 const pg_uuid_t *
 txn_prepare(TimestampTz deadline)
 {
-	TxnState *state = state_for_ending(TXN_ABORTED);
+	TxnState *state = state_for_ending(TXN_ABORTED, true);
 
 	refuse_if_ended_as(TXN_SEALED);
 	txn_check_lifetime();
@@ -302,7 +303,7 @@ txn_prepare(TimestampTz deadline)
 const pg_uuid_t *
 txn_seal(bool await_delivery, int64 timeout_us)
 {
-	TxnState *state = state_for_ending(TXN_ABORTED);
+	TxnState *state = state_for_ending(TXN_ABORTED, false);
 
 	txn_check_lifetime();
 	(void) session_wait_event(); /* while an error can still be raised */
@@ -331,7 +332,7 @@ txn_drop_operations(void)
 				 "cannot abort the messages of a transaction that has changed a published table"),
 			 errhint("Roll the transaction back instead.")));
 
-	state = state_for_ending(TXN_SEALED);
+	state = state_for_ending(TXN_SEALED, true);
 	foreach_outbox_number(i)
 	{
 		ByteReader acks = {outbox_acks(txn_outbox(i))};
