@@ -16,6 +16,7 @@
 
 #include "api/arguments.h"
 #include "api/change_plan.h"
+#include "api/rights.h"
 #include "api/send.h"
 #include "compat.h"
 #include "convert.h"
@@ -102,7 +103,8 @@ send_change(const ChangePlan *plan, char operation, Version before,
 
 	if (OidIsValid(plan->reader))
 		outbox_make_confidential(
-			txn_find_outbox(&server_argument(send, SEND_SERVER)->id),
+			txn_find_outbox(
+				&granted_server_argument(send, SEND_SERVER, RIGHT_SEND)->id),
 			plan->reader);
 }
 

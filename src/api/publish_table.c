@@ -17,6 +17,7 @@
 #include "utils/ruleutils.h"
 
 #include "api/arguments.h"
+#include "api/rights.h"
 #include "api/table_arguments.h"
 #include "compat.h"
 #include "convert.h"
@@ -106,19 +107,18 @@ require_unique_key(Relation table)
 
 /* A table's name is a topic's only if it cannot be taken for a path. */
 static const char *
-topic_of(FunctionCallInfo fcinfo, Relation table, const Server *server)
+topic_of(FunctionCallInfo fcinfo, Relation table, const char *server)
 {
 	char topic[TOPIC_NAME_SIZE];
-	LOCAL_FCINFO(arguments, 1);
 
 	if (PG_ARGISNULL(ARG_TOPIC) &&
 		strchr(RelationGetRelationName(table), '/') != NULL)
 		require_argument(fcinfo, ARG_TOPIC, "topic");
-	arguments->args[0] = PG_ARGISNULL(ARG_TOPIC)
-							 ? (NullableDatum){CStringGetTextDatum(
-								   RelationGetRelationName(table))}
-							 : fcinfo->args[ARG_TOPIC];
-	topic_argument(arguments, 0, server, topic);
+	(void) topic_server(server,
+						PG_ARGISNULL(ARG_TOPIC)
+							? RelationGetRelationName(table)
+							: text_argument(fcinfo, ARG_TOPIC, "topic"),
+						RIGHT_SEND, topic);
 	return pstrdup(topic);
 }
 
@@ -210,7 +210,7 @@ pg_pulsar_publish_table(PG_FUNCTION_ARGS)
 	Relation table =
 		open_own_table(fcinfo, "publish_table()", ShareRowExclusiveLock);
 	Oid oid = RelationGetRelid(table);
-	const Server *server = server_argument(fcinfo, ARG_SERVER);
+	Server server = *granted_server_argument(fcinfo, ARG_SERVER, ANY_RIGHT);
 	bool wants_snapshot = bool_argument(fcinfo, ARG_SNAPSHOT, "snapshot");
 	TablePublication new = {oid};
 	const TablePublication *old;
@@ -221,9 +221,9 @@ pg_pulsar_publish_table(PG_FUNCTION_ARGS)
 	publication_lock(oid);
 	if ((old = publication_read(oid)) != NULL)
 		new = *old;
-	new.server = server->id;
+	new.server = server.id;
 	new.owner = GetUserId();
-	new.topic = topic_of(fcinfo, table, server);
+	new.topic = topic_of(fcinfo, table, NameStr(server.name));
 	new.format = choice_argument(fcinfo, ARG_FORMAT, "format",
 								 event_format_names, N_EVENT_FORMATS);
 	new.has_tombstones = bool_argument(fcinfo, ARG_TOMBSTONES, "tombstones");

@@ -23,8 +23,8 @@
 #include "convert.h"
 #include "publish/debezium_json.h"
 #include "publish/event_plan.h"
+#include "store/rights.h"
 #include "store/schemas.h"
-#include "store/server.h"
 #include "store/table_keys.h"
 
 typedef struct CachedPlan
@@ -275,9 +275,9 @@ event_plan_problem(const EventPlan *plan)
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(publication->owner)))
 		return "the role that published it does not exist";
 	server = get_foreign_server_oid(plan->server, true);
-	if (!OidIsValid(server) ||
-		server_aclcheck(server, publication->owner, ACL_USAGE) != ACLCHECK_OK)
-		return "the role that published it may not use its server";
+	if (!OidIsValid(server) || !role_may_use(publication->owner, server,
+											 RIGHT_SEND, publication->topic))
+		return "the role that published it may not use its server for its topic";
 	if (!table_ownercheck(publication->relation, publication->owner))
 		return "the role that published it does not own it";
 	return NULL;

@@ -22,6 +22,7 @@
 #include "publish/debezium_json.h"
 #include "publish/events.h"
 #include "settings.h"
+#include "store/rights.h"
 #include "xact/transaction.h"
 
 int
@@ -164,8 +165,9 @@ append_debezium_envelope(StringInfo json, const EventPlan *plan,
 		operation, times);
 }
 
+/* event_plan_problem() has checked the right to its topic. */
 static const Server *
-use_server_as_owner(const EventPlan *plan)
+send_as_owner(const EventPlan *plan, const Message *message)
 {
 	const Server *server;
 	bool registered;
@@ -175,7 +177,9 @@ use_server_as_owner(const EventPlan *plan)
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(plan->publication->owner,
 						   context | SECURITY_LOCAL_USERID_CHANGE);
-	server = server_use(plan->server, &registered);
+	server = server_use_with(plan->server, RIGHT_SEND, NULL, &registered);
+	(void) txn_add_send(server, plan->publication->topic, plan->written_as,
+						message);
 	SetUserIdAndSecContext(user, context);
 	return server;
 }
@@ -183,11 +187,10 @@ use_server_as_owner(const EventPlan *plan)
 static void
 send_message(const EventPlan *plan, const Message *message)
 {
-	const Server *server = use_server_as_owner(plan);
+	const Server *server;
 
 	check_message_size(message->payload.len + message->key.len);
-	(void) txn_add_send(server, plan->publication->topic, plan->written_as,
-						message);
+	server = send_as_owner(plan, message);
 
 	/* The writer may neither read these messages nor discard them. */
 	outbox_make_confidential(txn_find_outbox(&server->id),
