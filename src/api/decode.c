@@ -15,6 +15,7 @@
 #include "utils/typcache.h"
 
 #include "api/arguments.h"
+#include "api/rights.h"
 #include "convert.h"
 #include "ipc/shared.h"
 #include "settings.h"
@@ -123,8 +124,7 @@ resolve_topic(CallCache *cache, const Encoded *encoded)
 	arguments->args[1] = encoded->is_from_subscription
 							 ? server_of_subscription(encoded->source)
 							 : encoded->source;
-	server = server_argument(arguments, 1);
-	topic_argument(arguments, 0, server, topic);
+	server = topic_server_argument(arguments, 1, 0, ANY_RIGHT, topic);
 
 	schema_source_set(&cache->schema, server, topic);
 	remember(&cache->topic, given);

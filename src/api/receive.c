@@ -15,6 +15,7 @@
 
 #include "api/arguments.h"
 #include "api/correlation.h"
+#include "api/rights.h"
 #include "api/rows.h"
 #include "convert.h"
 #include "xact/message_row.h"
@@ -71,7 +72,7 @@ pg_pulsar_txn_receive(PG_FUNCTION_ARGS)
 		raise_no_subscription(name);
 
 	request = request_create(REQUEST_RECEIVE,
-							 subscription_server(&reception.subscription),
+							 receiving_server(&reception.subscription),
 							 &reception.subscription);
 	request->max_messages = PG_GETARG_INT32(1);
 	request->wait_until = GetCurrentTimestamp() + wait_us;
@@ -90,7 +91,7 @@ resolve_id(const MessageId *id, SubscriptionDef *def)
 
 	if (subscription_by_id((const pg_uuid_t *) id->subscription, def) &&
 		!subscription_is_dropped(def))
-		return subscription_server(def);
+		return receiving_server(def);
 
 	message_id_format(id, text);
 	ereport(

@@ -29,6 +29,7 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
+#include "store/rights.h"
 #include "xact/relay_call.h"
 #include "xact/schema_cache.h"
 #include "xact/writer_schemas.h"
@@ -207,7 +208,7 @@ check(CachedVersion *version, const char *server_name, TimestampTz published_at)
 	TimestampTz now = GetCurrentTimestamp();
 	SchemaResponse response = {0};
 	bool registered;
-	Server server = *server_use(server_name, &registered);
+	Server server = *server_use_with(server_name, ANY_RIGHT, NULL, &registered);
 	bool may_ask = !RecoveryInProgress() && version->key.version >= 0;
 	bool is_answered = false;
 
