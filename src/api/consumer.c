@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "api/arguments.h"
+#include "api/rights.h"
 #include "api/table_arguments.h"
 #include "compat.h"
 #include "ipc/relays.h"
@@ -83,7 +84,7 @@ pg_pulsar_create_consumer(PG_FUNCTION_ARGS)
 
 	require_writable("create_consumer()");
 	require_argument(fcinfo, 1, "handler");
-	lock_subscription_argument(fcinfo, 0, &subscription);
+	lock_consumer_argument(fcinfo, 0, &subscription);
 
 	/* One that is paused stays so. */
 	(void) consumer_def_read(&subscription.id, &def, NULL);
@@ -149,7 +150,7 @@ pg_pulsar_create_sink(PG_FUNCTION_ARGS)
 
 	require_writable("create_sink()");
 	require_argument(fcinfo, 1, "relation");
-	lock_subscription_argument(fcinfo, 0, &subscription);
+	lock_consumer_argument(fcinfo, 0, &subscription);
 
 	/* What it has learned of its source holds for the same table. */
 	sink_lock(&subscription.id, ExclusiveLock);
@@ -209,8 +210,8 @@ pg_pulsar_drop_consumer(PG_FUNCTION_ARGS)
 	name = text_argument(fcinfo, 0, "subscription");
 	if_exists = bool_argument(fcinfo, 1, "if_exists");
 
-	is_subscribed = subscription_lock_by_name(name, &subscription,
-											  check_subscription_owner);
+	is_subscribed =
+		subscription_lock_by_name(name, &subscription, check_consumer_owner);
 	if (is_subscribed && consumer_def_read(&subscription.id, &def, NULL))
 	{
 		consumer_def_delete(&subscription.id);
@@ -234,7 +235,7 @@ set_paused(FunctionCallInfo fcinfo, const char *function, bool paused)
 	char *search_path;
 
 	require_writable(function);
-	lock_subscription_argument(fcinfo, 0, &subscription);
+	lock_consumer_argument(fcinfo, 0, &subscription);
 	if (!consumer_def_read(&subscription.id, &def, &search_path))
 		raise_no_consumer(subscription.name);
 

@@ -20,7 +20,7 @@
 
 #include "compat.h"
 #include "store/consumer.h"
-#include "store/server.h"
+#include "store/rights.h"
 #include "store/sinks.h"
 
 enum
@@ -202,8 +202,7 @@ may_receive(Oid role, const SubscriptionDef *subscription)
 {
 	Oid server = server_oid_of(&subscription->server);
 
-	return has_privs_of_role(role, subscription->owner) && OidIsValid(server) &&
-		   server_aclcheck(server, role, ACL_USAGE) == ACLCHECK_OK;
+	return OidIsValid(server) && role_may_receive(role, subscription, server);
 }
 
 Oid
@@ -227,7 +226,7 @@ consumer_def_check(const ConsumerDef *def, const SubscriptionDef *subscription,
 					role, subscription->name);
 		failure_set_hint(
 			failure,
-			"It needs USAGE on the server, and the rights of the subscription's owner.");
+			"It needs pulsar.grant_receive(); or USAGE on the server, and the rights of the subscription's owner.");
 		return InvalidOid;
 	}
 	return consumer_is_sink(def)
