@@ -64,7 +64,7 @@ FROM pulsar.topic_schemas t
 	JOIN pulsar.servers s ON s.id = t.server
 	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
 	LEFT JOIN pulsar.validated_topics v ON (v.server, v.topic) = (t.server, t.topic)
-WHERE pg_has_role('pg_monitor', 'USAGE') OR has_server_privilege(f.oid, 'USAGE');
+WHERE pg_has_role('pg_monitor', 'USAGE') OR pulsar.may_use_topic(f.oid, t.topic);
 COMMENT ON VIEW pulsar.schemas IS 'a row for each topic whose sends carry a schema';
 COMMENT ON COLUMN pulsar.schemas.server IS 'the foreign server';
 COMMENT ON COLUMN pulsar.schemas.topic IS 'the topic''s full name';

@@ -16,6 +16,7 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
+#include "store/rights.h"
 #include "xact/flags.h"
 
 /* Longer durations are cut to this, so that adding one cannot overflow. */
@@ -272,5 +273,6 @@ visible_subscription_argument(FunctionCallInfo fcinfo, int n,
 		return false;
 	*is_owner = has_privs_of_role(GetUserId(), def->owner);
 	return *is_owner || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
-		   subscription_may_be_adopted(def, GetUserId());
+		   subscription_may_be_adopted(def, GetUserId()) ||
+		   subscription_is_granted(GetUserId(), def);
 }

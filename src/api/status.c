@@ -16,7 +16,7 @@
 #include "ipc/relays.h"
 #include "ipc/reports.h"
 #include "store/journal.h"
-#include "store/server.h"
+#include "store/rights.h"
 
 /* The view counts a backlog of up to this many rows itself. */
 #define MAX_COUNTED_ROWS 10000
@@ -26,7 +26,7 @@ may_see(Oid server)
 {
 	return SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(server)) &&
 		   (has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
-			server_aclcheck(server, GetUserId(), ACL_USAGE) == ACLCHECK_OK);
+			role_may_use(GetUserId(), server, ANY_RIGHT, NULL));
 }
 
 /* The relay's own report, corrected by what it may not have heard yet. */

@@ -81,6 +81,7 @@ judge(const SubscriptionDef *def, const char *server_state,
 						   message_of(&report->workers_failure)};
 
 	/* A handler's error may quote a payload. */
+	is_owner |= has_consumer && has_privs_of_role(GetUserId(), consumer.owner);
 	if (report->reason[0] != '\0')
 		reason = is_owner ? report->reason : "a message has been given back";
 	if (report->parking.sqlstate != 0 && reason != NULL)

@@ -49,7 +49,7 @@ FROM pulsar.topic_schemas t
 	JOIN pulsar.servers s ON s.id = t.server
 	JOIN pg_catalog.pg_foreign_server f ON f.srvname = s.name
 	LEFT JOIN pulsar.validated_topics v ON (v.server, v.topic) = (t.server, t.topic)
-WHERE pg_has_role('pg_monitor', 'USAGE') OR has_server_privilege(f.oid, 'USAGE');
+WHERE pg_has_role('pg_monitor', 'USAGE') OR pulsar.may_use_topic(f.oid, t.topic);
 COMMENT ON COLUMN pulsar.schemas.type IS 'as given to set_schema, in lower case';
 COMMENT ON COLUMN pulsar.schemas.definition IS 'as given to set_schema or taken from the broker; NULL for a primitive type';
 COMMENT ON COLUMN pulsar.schemas.validated IS 'whether its JSON payloads are checked; see set_validation';
