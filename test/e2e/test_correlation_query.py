@@ -1,4 +1,7 @@
-"""txn_query: its rows are the same from a datasource as from here, however many they are."""
+"""txn_query: its rows are the same from a datasource as from here, however many they are.
+
+Also pulsar.implicit_begin, where it needs a broker or a datasource.
+"""
 
 import re
 from pathlib import Path
@@ -11,16 +14,19 @@ from correlated import (
     NAMES,
     add,
     add_datasource,
+    ask,
     commit,
     cud,
     holder,
     in_background,
     names,
     roll_back,
+    states,
     wait_for_waiters,
 )
 from rig.sanitizers import sanitizing
 from rig.waiting import PATIENCE
+from topics import texts
 
 DUPLICATE_COLUMN = "42701"
 
@@ -102,6 +108,68 @@ def test_values_are_those_of_to_jsonb_whatever_the_styles_there(sql, target, dat
     cud(sql, datasource, "INSERT INTO names VALUES (pi())", "t1")
     commit(sql)
     assert names(target) == ["3.1416"]
+
+
+@pytest.mark.both_modes
+@on_either
+def test_a_checkout_reads_its_own_id_and_a_late_call_begins_nothing(
+    db, sql, target, datasource, topic
+):
+    target.connect().execute("CREATE TABLE orders (id serial, item text)")
+    sql.execute(f"ALTER DATABASE {db.name} SET pulsar.implicit_begin = off")
+    insert = "INSERT INTO orders (item) VALUES (?) RETURNING id"
+
+    def assert_is_not_open():
+        late = db.connect()
+        with expect.raises(expect.TRANSACTION_NOT_FOUND):
+            query(late, datasource, insert, "late")
+        with expect.raises(expect.TRANSACTION_NOT_FOUND):
+            add(late, "late", datasource=datasource)
+        with expect.raises(expect.TRANSACTION_NOT_FOUND):
+            late.send(topic.name, "late", correlation_id="t1")
+        assert states(db) == []
+
+    assert_is_not_open()
+    for ending, order_id in ("txn_abort", 1), ("txn_commit", 2):
+        db.connect().call("txn_begin", "t1")
+        assert query(db.connect(), datasource, insert, "tea") == [{"id": order_id}]
+        (order,) = query(db.connect(), datasource, "TABLE orders")
+        db.connect().send(topic.name, f"{order['item']} {order['id']}", correlation_id="t1")
+        assert ask(target, "SELECT id FROM orders") == []
+        db.connect().call(ending, "t1")
+        assert_is_not_open()
+    assert (ask(target, "SELECT id FROM orders"), names(target)) == ([2], [])
+    assert texts(topic.delivered(db)) == ["tea 2"]
+
+
+@pytest.mark.private_cluster({"max_prepared_transactions": "0", "pulsar.implicit_begin": "off"})
+def test_txn_begin_does_not_make_a_lone_datasource_prepare(sql, remote):
+    sql.call("txn_begin", "t1")
+    add(sql, "A", datasource="far")
+    sql.call("txn_commit", "t1")
+    assert names(remote) == ["A"]
+
+
+@on_either
+def test_a_call_that_waits_behind_the_commit_is_late_too(db, sql, target, datasource):
+    target.connect().execute("""
+        CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER wait AFTER INSERT ON names INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION wait()""")
+    gate, late = target.connect(), db.connect()
+    gate.execute("SELECT pg_advisory_lock(1)")
+    late.execute("SET pulsar.implicit_begin = off")
+    add(sql, "A", datasource=datasource)
+    ending = in_background(commit, sql)
+    wait_for_waiters(target, 1)
+    call = in_background(add, late, "B", datasource=datasource)
+    wait_for_waiters(db, 1 if datasource else 2)
+    gate.close()
+    ending.result(PATIENCE)
+    with expect.raises(expect.TRANSACTION_NOT_FOUND):
+        call.result(PATIENCE)
+    assert (names(target), states(db)) == (["A"], [])
 
 
 def test_a_datasources_composite_value_is_text_unless_it_is_converted_there(sql):

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
+import expect
 from rig.judge import Outgoing
 from rig.paths import CHECKOUT
 from rig.waiting import PATIENCE, wait_until
-from topics import Topic
+from topics import Topic, texts
 
 EXAMPLES = CHECKOUT / "examples"
 
@@ -102,6 +103,26 @@ def test_mirror(db, sql):
     sql.execute("UPDATE customers SET name = 'eve' WHERE id = 2")
     copies = "TABLE customer_copies ORDER BY id"
     wait_until(lambda: sql.rows(copies) == [(1, "ada"), (2, "eve")], "the copy")
+
+
+@pytest.mark.private_cluster  # For its roles' names.
+def test_rights(db, sql, named):
+    run(db, "rights.sql")
+    wait_until(lambda: sql.rows("TABLE billing.invoices") == [(1, 40)], "the invoice")
+    assert texts(named("invoiced").delivered(db)) == ["1"]
+    assert len(sql.rows("TABLE pulsar.grants")) == 4
+    sql.execute("SET ROLE shop")
+    with expect.raises(expect.INSUFFICIENT_PRIVILEGE):
+        sql.call("drop_subscription", "billing", unsubscribe=True)
+
+
+def test_checkout(db, sql, named):
+    run(db, "checkout.sql")
+    assert sql.rows("TABLE order_items") == [(1, "tea"), (1, "milk")]
+    (message,) = named("checkouts").delivered(db)
+    assert json.loads(message.text) == {"order": 1, "items": 2}
+    assert message.properties["traceparent"].startswith("00-4bf9")
+    assert sql.rows("TABLE pulsar.correlations") == []
 
 
 def test_trigger_test(offline):
