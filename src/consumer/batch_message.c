@@ -16,6 +16,7 @@
 
 #include "consumer/batch_message.h"
 #include "convert.h"
+#include "store/rights.h"
 #include "xact/relay_call.h"
 #include "xact/writer_schemas.h"
 
@@ -25,14 +26,15 @@ typedef struct Batch
 	StringInfoData messages; /* an array of BatchMessage */
 } Batch;
 
+/* consumer_xact_begin() has checked the right to this very subscription. */
 const Server *
 batch_server(const ConsumerXact *xact)
 {
 	bool registered;
 
-	return server_use(
+	return server_use_with(
 		GetForeignServer(server_oid_of(&xact->subscription.server))->servername,
-		&registered);
+		RIGHT_RECEIVE, NULL, &registered);
 }
 
 static void
