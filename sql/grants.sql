@@ -216,7 +216,26 @@ INSERT INTO work.orders VALUES (1);
 SELECT count(*) FROM pulsar.backlog;
 SET ROLE regress_sender;
 SELECT * FROM drain();
+
+-- A change of its own table, undone or not, does not make a definer's messages the publisher's.
 RESET ROLE;
+ALTER FUNCTION work.audit OWNER TO regress_service;
+SET ROLE regress_sender;
+BEGIN;
+SELECT work.audit();
+SAVEPOINT s;
+INSERT INTO work.orders VALUES (3);
+ROLLBACK TO s;
+COMMIT;
+BEGIN;
+SELECT work.audit();
+INSERT INTO work.orders VALUES (3);
+COMMIT;
+SELECT count(*) FROM pulsar.backlog;
+RESET ROLE;
+SELECT * FROM drain();
+
+-- Without the grant, changes go unsent.
 BEGIN;
 SELECT pulsar.revoke_send('regress_sender', 'orders');
 INSERT INTO work.orders VALUES (2);

@@ -5,7 +5,8 @@
  *
  * A grant names its role by OID, and must be gone before another role can get
  * that OID.  DROP ROLE deletes the grants in the database where it runs.  In
- *the others the relay prunes them, and CREATE ROLE deletes any that are left.
+ * each other database the relay prunes them, and a CREATE ROLE there deletes
+ * any that are left.
  *
  *-------------------------------------------------------------------------
  */

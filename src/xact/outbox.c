@@ -349,10 +349,13 @@ outbox_destroy(Outbox *outbox)
 OutboxMark
 outbox_mark(const Outbox *outbox)
 {
-	return (OutboxMark){spilled_bytes(outbox) + outbox->tail.len,
-						outbox->acks.len, outbox->n_messages,
-						list_length(outbox->topics),
-						list_length(outbox->roles)};
+	return (OutboxMark){.send_bytes = spilled_bytes(outbox) + outbox->tail.len,
+						.ack_bytes = outbox->acks.len,
+						.n_messages = outbox->n_messages,
+						.n_topics = list_length(outbox->topics),
+						.n_roles = list_length(outbox->roles),
+						.owner = outbox->owner,
+						.is_confidential = outbox->is_confidential};
 }
 
 void
@@ -372,6 +375,8 @@ outbox_truncate(Outbox *outbox, const OutboxMark *mark)
 	outbox->acks.len = mark->ack_bytes;
 	outbox->n_messages = mark->n_messages;
 	outbox->roles = list_truncate(outbox->roles, mark->n_roles);
+	outbox->owner = mark->owner;
+	outbox->is_confidential = mark->is_confidential;
 
 	while (list_length(outbox->topics) > mark->n_topics)
 	{

@@ -23,6 +23,8 @@ typedef struct OutboxMark
 	int64 n_messages;
 	int n_topics;
 	int n_roles;
+	Oid owner;
+	bool is_confidential;
 } OutboxMark;
 
 extern Outbox *outbox_create(const Server *server);
