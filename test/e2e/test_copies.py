@@ -329,6 +329,20 @@ def test_pg_upgrade_keeps_a_publication_and_its_sink(
 
 
 @pytest.mark.private_cluster
+def test_pg_upgrade_keeps_grants(cluster, db, sql, source, upgrade, new_cluster):
+    sql.execute("CREATE ROLE app LOGIN")
+    sql.call("grant_send", "app", source.topic.name)
+    sql.call("grant_receive", "app", source.subscription)
+    cluster.stop()
+    successor = new_cluster(of=upgrade)
+    successor.upgrade_from(cluster)
+
+    app = start_upgraded(db, successor).connect("app")
+    app.send(source.topic.name, "a")
+    assert texts(source.take(app)) == ["a"]
+
+
+@pytest.mark.private_cluster
 def test_pg_upgrade_after_a_failover(cluster, db, sql, topic, upgrade, new_standby, new_cluster):
     """The timeline starts again at 1, which must not make the upgrade look like an old primary."""
     standby = new_standby()
