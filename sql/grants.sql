@@ -151,6 +151,25 @@ SELECT pulsar.revoke_send('public', 'logs'), pulsar.revoke_receive('public', 'le
 SELECT work.may_send('stranger', 'logs'), work.may_ack('stranger', 'ledger');
 ROLLBACK;
 
+-- No session keeps a USAGE that it has lost, however that came to it.
+BEGIN;
+GRANT regress_service TO regress_stranger;
+SELECT work.may_send('stranger', 'orders');
+REVOKE regress_service FROM regress_stranger;
+SELECT work.may_send('stranger', 'orders');
+SAVEPOINT s;
+ALTER ROLE regress_stranger SUPERUSER;
+SELECT work.may_send('stranger', 'orders');
+ROLLBACK TO s;
+SELECT work.may_send('stranger', 'orders');
+GRANT USAGE ON FOREIGN SERVER pulsar TO pg_database_owner;
+SELECT current_database() AS database \gset
+ALTER DATABASE :"database" OWNER TO regress_stranger;
+SELECT work.may_send('stranger', 'orders');
+ALTER DATABASE :"database" OWNER TO regress_admin;
+SELECT work.may_send('stranger', 'orders');
+ROLLBACK;
+
 -- A sender's own operations are its to list, drop, commit, and give up.
 SET ROLE regress_sender;
 BEGIN;

@@ -38,9 +38,17 @@ typedef struct RoleRights
 	const TopicRight *last_used; /* or NULL */
 } RoleRights;
 
+typedef struct UsageCheck
+{
+	Oid server;
+	Oid role;
+	uint64 as_of;
+	bool result;
+} UsageCheck;
+
+static uint64 change_count;
 static MemoryContext cache_memory;
 static HTAB *cache;
-static bool cache_is_stale;
 static TimestampTz emptied_in_statement;
 
 static bool
@@ -93,40 +101,60 @@ role_may_receive(Oid role, const SubscriptionDef *def, Oid server)
 		   subscription_is_granted(role, def);
 }
 
-/* ---- Rights on topics, which every send needs, and which are cached ---- */
+/* ---- What every send asks, and is therefore cached ---- */
 
 static void
-invalidate_by_syscache(Datum unused, int syscache, uint32 hash)
+count_change(Datum unused, int syscache, uint32 hash)
 {
-	cache_is_stale = true;
+	change_count++;
+}
+
+/* It grows whenever anything changes that rights depend on. */
+static uint64
+rights_change_count(void)
+{
+	/* Who is a member of what, pg_database_owner too; and who has USAGE. */
+	static const int watched[] = {AUTHOID, AUTHMEMROLEMEM, DATABASEOID,
+								  FOREIGNSERVEROID};
+	static int n_watched;
+
+	for (; n_watched < lengthof(watched); n_watched++)
+		CacheRegisterSyscacheCallback(watched[n_watched], count_change, 0);
+	return change_count + grants_change_count();
+}
+
+static bool
+user_has_usage(Oid server)
+{
+	static UsageCheck last;
+	UsageCheck check = {server, GetUserId(), rights_change_count()};
+
+	if (check.server != last.server || check.role != last.role ||
+		check.as_of != last.as_of)
+	{
+		check.result = server_has_usage(server, check.role);
+		last = check;
+	}
+	return last.result;
 }
 
 static void
 refresh_cache(void)
 {
-	/* Who is a member of what, pg_database_owner too; and who has USAGE. */
-	static const int watched[] = {AUTHOID, AUTHMEMROLEMEM, DATABASEOID,
-								  FOREIGNSERVEROID};
 	static uint64 filled_at;
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(RoleRights)};
 
 	if (cache_memory == NULL)
-	{
 		cache_memory = AllocSetContextCreate(
 			TopMemoryContext, "pg_pulsar rights", ALLOCSET_SMALL_SIZES);
-		for (int i = 0; i < lengthof(watched); i++)
-			CacheRegisterSyscacheCallback(watched[i], invalidate_by_syscache,
-										  0);
-	}
 
 	/* A revocation reaches a transaction that is under way. */
 	AcceptInvalidationMessages();
-	if (cache != NULL && !cache_is_stale && filled_at == grants_change_count())
+	if (cache != NULL && filled_at == rights_change_count())
 		return;
 
 	cache = NULL;
-	cache_is_stale = false;
-	filled_at = grants_change_count();
+	filled_at = rights_change_count();
 	emptied_in_statement = GetCurrentStatementStartTimestamp();
 	MemoryContextReset(cache_memory);
 	control.hcxt = cache_memory;
@@ -233,7 +261,7 @@ topic_is_granted(Oid role, const pg_uuid_t *server, Rights rights,
 	/* A restore adds rows without a word, so a no lasts only one statement. */
 	if (emptied_in_statement == GetCurrentStatementStartTimestamp())
 		return false;
-	cache_is_stale = true;
+	cache = NULL;
 	return cache_allows(role, server, rights, topic);
 }
 
@@ -257,7 +285,7 @@ server_use_with(const char *name, Rights rights, bool *has_usage,
 	do
 	{
 		server = server_find(name, registered);
-		by_usage = server_has_usage(server->oid, GetUserId());
+		by_usage = user_has_usage(server->oid);
 		if (!by_usage &&
 			!topic_is_granted(GetUserId(), &server->id, rights, NULL))
 			server_check_usage(server->oid);
