@@ -9,7 +9,6 @@
 
 #include "catalog/pg_authid.h"
 #include "foreign/foreign.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
@@ -17,12 +16,11 @@
 #include "convert.h"
 #include "ipc/relays.h"
 #include "settings.h"
+#include "store/rights.h"
 #include "xact/flags.h"
 
 /* Longer durations are cut to this, so that adding one cannot overflow. */
 #define LONGEST_DURATION_US (100 * 365.25 * USECS_PER_DAY)
-
-#define EXCERPT_BYTES 200
 
 void
 require_writable(const char *function)
@@ -108,17 +106,6 @@ server_argument(FunctionCallInfo fcinfo, int n)
 						   : use_server(text_to_cstring(PG_GETARG_TEXT_PP(n)));
 }
 
-char *
-excerpt(const char *text)
-{
-	int len = strlen(text);
-
-	return len <= EXCERPT_BYTES
-			   ? pstrdup(text)
-			   : psprintf("%.*s...", pg_mbcliplen(text, len, EXCERPT_BYTES),
-						  text);
-}
-
 static bool
 is_witness_topic(const Server *server, const char *topic)
 {
@@ -157,10 +144,9 @@ normalize_topic_cached(const char *text, const char *namespace,
 }
 
 void
-topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
-			   char topic[TOPIC_NAME_SIZE])
+check_topic(const char *typed, const Server *server,
+			char topic[TOPIC_NAME_SIZE])
 {
-	char *typed = text_argument(fcinfo, n, "topic");
 	const char *problem = normalize_topic_cached(
 		utf8_from_cstring(typed), server->options.namespace, topic);
 
@@ -184,6 +170,13 @@ topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 			 errhint(
 				 "The owner of server \"%s\" can add it to the option \"topics\".",
 				 NameStr(server->name))));
+}
+
+void
+topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
+			   char topic[TOPIC_NAME_SIZE])
+{
+	check_topic(text_argument(fcinfo, n, "topic"), server, topic);
 }
 
 int
@@ -280,5 +273,6 @@ visible_subscription_argument(FunctionCallInfo fcinfo, int n,
 		return false;
 	*is_owner = has_privs_of_role(GetUserId(), def->owner);
 	return *is_owner || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
-		   subscription_may_be_adopted(def, GetUserId());
+		   subscription_may_be_adopted(def, GetUserId()) ||
+		   subscription_is_granted(GetUserId(), def);
 }

@@ -10,6 +10,7 @@
 
 #include "fmgr.h"
 
+#include "convert.h"
 #include "store/message_id.h"
 #include "store/server.h"
 #include "store/subscription.h"
@@ -29,7 +30,9 @@ extern int64 timeout_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *server_argument(FunctionCallInfo fcinfo, int n);
 extern const Server *default_server(void);
 
-/* Yields the full name, in UTF-8, of a topic that may be used. */
+/* These yield the full name, in UTF-8, of a topic that the server allows. */
+extern void check_topic(const char *typed, const Server *server,
+						char topic[TOPIC_NAME_SIZE]);
 extern void topic_argument(FunctionCallInfo fcinfo, int n, const Server *server,
 						   char topic[TOPIC_NAME_SIZE]);
 
@@ -47,9 +50,6 @@ extern void lock_subscription_argument(FunctionCallInfo fcinfo, int n,
 									   SubscriptionDef *def);
 
 extern void parse_message_id(Datum value, bool is_null, MessageId *id);
-
-/* A text cut short, if need be, for quoting in an error. */
-extern char *excerpt(const char *text);
 
 extern Datum uuid_result(const pg_uuid_t *uuid);
 

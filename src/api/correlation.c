@@ -9,14 +9,17 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/pg_foreign_server.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 
 #include "api/arguments.h"
 #include "api/correlation.h"
 #include "api/rows.h"
-#include "compat.h"
 #include "correlation/caller.h"
 #include "correlation/session.h"
+#include "settings.h"
+#include "store/rights.h"
 
 const char *
 check_correlation_id(const char *id)
@@ -56,21 +59,21 @@ may_use_some_server(void)
 		Form_pg_foreign_server server =
 			(Form_pg_foreign_server) GETSTRUCT(tuple);
 
-		allowed =
-			server->srvfdw == wrapper &&
-			server_aclcheck(server->oid, GetUserId(), ACL_USAGE) == ACLCHECK_OK;
+		allowed = server->srvfdw == wrapper &&
+				  role_may_use(GetUserId(), server->oid, TXN_RIGHTS, NULL);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return allowed;
 }
 
-Datum
-forward_call(FunctionCallInfo fcinfo, int n)
+static Datum
+forward(FunctionCallInfo fcinfo, int n, bool may_begin)
 {
 	Size size = SizeForFunctionCallInfo(PG_NARGS());
 	HeldCall call = {.kind = CALL_FUNCTION,
-					 .id = correlation_id_argument(fcinfo, n)};
+					 .id = correlation_id_argument(fcinfo, n),
+					 .may_begin = may_begin};
 	Answer answer;
 	Rows rows;
 
@@ -91,6 +94,18 @@ forward_call(FunctionCallInfo fcinfo, int n)
 	}
 	answer = held_call(&call);
 	return call.rows ? (Datum) 0 : uuid_result(&answer.txn);
+}
+
+Datum
+forward_call(FunctionCallInfo fcinfo, int n)
+{
+	return forward(fcinfo, n, pulsar_implicit_begin);
+}
+
+Datum
+forward_begin(FunctionCallInfo fcinfo, int n)
+{
+	return forward(fcinfo, n, true);
 }
 
 pg_uuid_t

@@ -13,6 +13,7 @@
 
 #include "api/arguments.h"
 #include "api/correlation.h"
+#include "api/rights.h"
 #include "compat.h"
 #include "convert.h"
 #include "store/outcome.h"
@@ -46,7 +47,7 @@ pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
 
 	require_writable("txn_begin()");
 	if (!PG_ARGISNULL(0))
-		return forward_call(fcinfo, 0);
+		return forward_begin(fcinfo, 0);
 	lifetime_us = duration_argument(fcinfo, 1, "lifetime", 0);
 	if (lifetime_us == 0 && !PG_ARGISNULL(1))
 		ereport(
@@ -55,7 +56,7 @@ pg_pulsar_txn_begin(PG_FUNCTION_ARGS)
 			 errmsg("lifetime must be greater than zero"),
 			 errhint("Leave it out for a transaction that never expires.")));
 	deadline = GetCurrentTimestamp() + timeout_argument(fcinfo, 2);
-	server = server_argument(fcinfo, 3);
+	server = granted_server_argument(fcinfo, 3, TXN_RIGHTS);
 
 	if (is_lone_call(fcinfo))
 		ereport(
