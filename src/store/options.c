@@ -63,10 +63,9 @@ parse_namespace(const char *value, ServerOptions *options)
 	return problem ? problem : STORE_STRING(options->namespace, value);
 }
 
-/* Normalize the next of a comma-separated list, and step past it. */
-static const char *
-next_pattern(const char **list, const ServerOptions *options,
-			 char pattern[TOPIC_NAME_SIZE])
+const char *
+options_next_pattern(const char **list, const ServerOptions *options,
+					 char pattern[TOPIC_NAME_SIZE])
 {
 	const char *start = *list + strspn(*list, " \t\r\n");
 	size_t len = strcspn(start, ",");
@@ -101,18 +100,16 @@ parse_topics(const char *value, ServerOptions *options)
 	char pattern[TOPIC_NAME_SIZE];
 
 	while (problem == NULL && value != NULL)
-		problem = next_pattern(&value, options, pattern);
+		problem = options_next_pattern(&value, options, pattern);
 	return problem;
 }
 
 bool
-options_allow_topic(const ServerOptions *options, const char *topic)
+pattern_matches_topic(const char *pattern, const char *topic)
 {
-	const char *list = options->topics;
-	char pattern[TOPIC_NAME_SIZE];
 	char whole[TOPIC_NAME_SIZE];
 
-	if (list[0] == '\0')
+	if (strcmp(pattern, topic) == 0)
 		return true;
 
 	/*
@@ -120,10 +117,20 @@ options_allow_topic(const ServerOptions *options, const char *topic)
 	 * "orders".
 	 */
 	topic_of_partition(topic, whole);
+	return fnmatch(pattern, whole, FNM_NOESCAPE) == 0;
+}
+
+bool
+options_allow_topic(const ServerOptions *options, const char *topic)
+{
+	const char *list = options->topics;
+	char pattern[TOPIC_NAME_SIZE];
+
+	if (list[0] == '\0')
+		return true;
 	while (list != NULL)
-		if (next_pattern(&list, options, pattern) == NULL &&
-			(fnmatch(pattern, whole, FNM_NOESCAPE) == 0 ||
-			 strcmp(pattern, topic) == 0))
+		if (options_next_pattern(&list, options, pattern) == NULL &&
+			pattern_matches_topic(pattern, topic))
 			return true;
 	return false;
 }

@@ -64,6 +64,17 @@ extern const char *options_find_file(List *definitions);
 /* The first of these DefElems that release 0.1.0 lacks, or NULL. */
 extern const char *options_find_new(List *definitions);
 
+/*
+ * Normalize the next of a comma-separated list of patterns, and step past it,
+ * or to NULL.  Returns NULL, or a sentence on what is wrong with it.
+ */
+extern const char *options_next_pattern(const char **list,
+										const ServerOptions *options,
+										char pattern[TOPIC_NAME_SIZE]);
+
+/* Both are normalized.  A partition goes with its topic. */
+extern bool pattern_matches_topic(const char *pattern, const char *topic);
+
 /* Whether the "topics" option lets this normalized topic be used. */
 extern bool options_allow_topic(const ServerOptions *options,
 								const char *topic);
