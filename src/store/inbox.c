@@ -306,6 +306,22 @@ inbox_floor(const pg_uuid_t *subscription, int32 partition)
 	return floor;
 }
 
+Position
+inbox_end(const pg_uuid_t *subscription, int32 partition)
+{
+	TableScan scan;
+	Position end = {0, 0};
+
+	scan_partition(&scan, TABLE_INBOX, VIEW_LATEST, AccessShareLock,
+				   subscription, partition);
+	scan.direction = BackwardScanDirection;
+	if (scan_next(&scan))
+		end = (Position){DatumGetUInt64(scan.values[INBOX_LEDGER]),
+						 DatumGetUInt64(scan.values[INBOX_ENTRY]) + 1};
+	scan_end(&scan);
+	return end;
+}
+
 bool
 inbox_prune(const pg_uuid_t *subscription, int32 partition, Position floor,
 			int limit)

@@ -53,6 +53,9 @@ extern void inbox_prune_redriven(const MessageId *id);
 /* The position below which a partition's claims are gone, or {0, 0}. */
 extern Position inbox_floor(const pg_uuid_t *subscription, int32 partition);
 
+/* The position just after a partition's last claim, or {0, 0}. */
+extern Position inbox_end(const pg_uuid_t *subscription, int32 partition);
+
 /* Delete claims below a floor.  Returns true if it stopped at the limit. */
 extern bool inbox_prune(const pg_uuid_t *subscription, int32 partition,
 						Position floor, int limit);
