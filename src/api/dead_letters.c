@@ -11,6 +11,7 @@
 #include "api/rows.h"
 #include "ipc/relays.h"
 #include "store/dead_letters.h"
+#include "store/matches.h"
 #include "xact/flags.h"
 
 static void
@@ -18,8 +19,10 @@ add_letter(Rows *rows, const SubscriptionDef *def, const TableScan *scan,
 		   DeadLetter *letter, bool with_contents)
 {
 	char id[MESSAGE_ID_TEXT_SIZE];
+	Origin origin;
 
 	row_begin(rows);
+	origin = origin_read(def, &letter->id);
 	dead_letter_require(scan, dead_letter_get_contents(scan, letter));
 	if (!with_contents)
 		letter->message = (Message){.event_time = letter->message.event_time};
@@ -27,7 +30,7 @@ add_letter(Rows *rows, const SubscriptionDef *def, const TableScan *scan,
 
 	row_add_cstring(rows, def->name);
 	row_add_cstring(rows, id);
-	row_add_utf8(rows, bytes_from_string(def->topic));
+	row_add_utf8(rows, origin.topic);
 	row_add_utf8(rows, letter->message.key);
 	row_add_bytes(rows, letter->message.payload);
 	row_add_properties(rows, &letter->message);
@@ -38,7 +41,7 @@ add_letter(Rows *rows, const SubscriptionDef *def, const TableScan *scan,
 	row_add(rows, TimestampTzGetDatum(letter->failed_at), false);
 	row_add_cstring(rows, with_contents ? letter->error : NULL);
 	row_add_schema_version(rows, letter->schema_version);
-	row_add_partition(rows, &letter->id);
+	row_add_partition(rows, origin.partition);
 	row_end(rows);
 }
 

@@ -107,10 +107,9 @@ row_add_schema_version(Rows *rows, Bytes version)
 }
 
 void
-row_add_partition(Rows *rows, const MessageId *id)
+row_add_partition(Rows *rows, int32 partition)
 {
-	row_add(rows, Int32GetDatum(id->partition),
-			id->partition == NOT_PARTITIONED);
+	row_add(rows, Int32GetDatum(partition), partition == NOT_PARTITIONED);
 }
 
 void

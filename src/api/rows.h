@@ -42,7 +42,7 @@ extern void row_add_bytes(Rows *rows, Bytes bytes);
 extern void row_add_time(Rows *rows, uint64 unix_ms); /* NULL for 0 */
 extern void row_add_properties(Rows *rows, const Message *message);
 extern void row_add_schema_version(Rows *rows, Bytes version);
-extern void row_add_partition(Rows *rows, const MessageId *id);
+extern void row_add_partition(Rows *rows, int32 partition);
 
 /* Add a pulsar.outgoing_message for each record. */
 extern void rows_add_sends(Rows *rows, const char *server, List *topics,

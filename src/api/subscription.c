@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * subscription.c
- *	  create_subscription, alter_subscription, drop_subscription and seek.
+ *	  Creating, altering and dropping subscriptions, and seek.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,6 +18,7 @@
 #include "store/consumer.h"
 #include "store/dead_letters.h"
 #include "store/parked.h"
+#include "store/patterns.h"
 #include "store/positions.h"
 #include "xact/flags.h"
 #include "xact/new_subscriptions.h"
@@ -27,14 +28,27 @@ enum
 {
 	ARG_NAME,
 	ARG_TOPIC,
-	ARG_TYPE,
-	ARG_START,
-	ARG_MAX_ATTEMPTS,
-	ARG_RETRY_DELAY,
-	ARG_BROKER_NAME,
-	ARG_WAIT,
-	ARG_SERVER
+
+	/* Only subscribe() has these. */
+	ARG_PATTERN,
+	ARG_COMPACTED,
+	ARG_NOTIFY
 };
+
+/* Both functions end with these arguments. */
+enum
+{
+	LAST_TYPE,
+	LAST_START,
+	LAST_MAX_ATTEMPTS,
+	LAST_RETRY_DELAY,
+	LAST_BROKER_NAME,
+	LAST_WAIT,
+	LAST_SERVER,
+	N_LAST
+};
+
+#define ARG(last) (PG_NARGS() - N_LAST + (last))
 
 static void
 copy_name(char destination[SUBSCRIPTION_NAME_SIZE], const char *name,
@@ -55,10 +69,9 @@ copy_name(char destination[SUBSCRIPTION_NAME_SIZE], const char *name,
 }
 
 static void
-read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
+read_type(FunctionCallInfo fcinfo, SubscriptionDef *def)
 {
-	char *type = text_argument(fcinfo, ARG_TYPE, "type");
-	char *start = text_argument(fcinfo, ARG_START, "start");
+	char *type = text_argument(fcinfo, ARG(LAST_TYPE), "type");
 
 	if (!subscription_type_parse(type, &def->type))
 		ereport(
@@ -67,6 +80,31 @@ read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
 			 errmsg("invalid subscription type \"%s\"", excerpt(type)),
 			 errhint(
 				 "Valid types are \"key_shared\", \"shared\", \"failover\" and \"exclusive\".")));
+	if (def->compacted && def->type != SUBSCRIPTION_FAILOVER &&
+		def->type != SUBSCRIPTION_EXCLUSIVE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg(
+				 "a subscription of type \"%s\" cannot read the compacted view",
+				 type),
+			 errhint("Use \"failover\" or \"exclusive\".")));
+}
+
+static void
+read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
+{
+	char *start = text_argument(fcinfo, ARG(LAST_START), "start");
+
+	copy_name(def->name, text_argument(fcinfo, ARG_NAME, "name"),
+			  "subscription name");
+	copy_name(
+		def->broker_name,
+		utf8_from_cstring(
+			PG_ARGISNULL(ARG(LAST_BROKER_NAME))
+				? def->name
+				: text_argument(fcinfo, ARG(LAST_BROKER_NAME), "broker_name")),
+		"broker name");
 
 	def->from_earliest = pg_strcasecmp(start, "earliest") == 0;
 	if (!def->from_earliest && pg_strcasecmp(start, "latest") != 0)
@@ -75,14 +113,15 @@ read_settings(FunctionCallInfo fcinfo, SubscriptionDef *def)
 				 errmsg("invalid subscription start \"%s\"", excerpt(start)),
 				 errhint("Valid starts are \"earliest\" and \"latest\".")));
 
-	if (!PG_ARGISNULL(ARG_MAX_ATTEMPTS) &&
-		PG_GETARG_INT32(ARG_MAX_ATTEMPTS) < 1)
+	if (!PG_ARGISNULL(ARG(LAST_MAX_ATTEMPTS)) &&
+		PG_GETARG_INT32(ARG(LAST_MAX_ATTEMPTS)) < 1)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("max_attempts must be at least 1, not %d",
-							   PG_GETARG_INT32(ARG_MAX_ATTEMPTS))));
-	def->max_attempts =
-		PG_ARGISNULL(ARG_MAX_ATTEMPTS) ? 0 : PG_GETARG_INT32(ARG_MAX_ATTEMPTS);
-	def->retry_delay_ms = duration_argument(fcinfo, ARG_RETRY_DELAY,
+							   PG_GETARG_INT32(ARG(LAST_MAX_ATTEMPTS)))));
+	def->max_attempts = PG_ARGISNULL(ARG(LAST_MAX_ATTEMPTS))
+							? 0
+							: PG_GETARG_INT32(ARG(LAST_MAX_ATTEMPTS));
+	def->retry_delay_ms = duration_argument(fcinfo, ARG(LAST_RETRY_DELAY),
 											"retry_delay", USECS_PER_SEC) /
 						  1000;
 }
@@ -103,6 +142,18 @@ check_same_subscription(const SubscriptionDef *existing,
 			 errdetail("It is \"%s\" on topic \"%s\".",
 					   cstring_from_utf8_string(existing->broker_name),
 					   cstring_from_utf8_string(existing->topic)),
+			 errhint("Drop it first, or choose another name.")));
+	if (existing->compacted != wanted->compacted)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DUPLICATE_OBJECT),
+			 existing->compacted
+				 ? errmsg(
+					   "subscription \"%s\" already exists, and reads the compacted view",
+					   existing->name)
+				 : errmsg(
+					   "subscription \"%s\" already exists, and does not read the compacted view",
+					   existing->name),
 			 errhint("Drop it first, or choose another name.")));
 }
 
@@ -132,11 +183,13 @@ check_dead_letters_are_ours(const SubscriptionDef *dropped)
 
 /*
  * Give a new subscription the id of a dropped one which the broker still has,
- * if any.  Returns true if an old one is yet to be unsubscribed.
+ * if any.  For a pattern, an overlapping one will do, since its matches come
+ * with it.  Returns true if an old one is yet to be unsubscribed.
  */
 static bool
 choose_identity(SubscriptionDef *def)
 {
+	const SubscriptionDef *dropped = NULL;
 	bool must_unsubscribe_first = false;
 	ListCell *cell;
 
@@ -144,9 +197,11 @@ choose_identity(SubscriptionDef *def)
 	{
 		SubscriptionDef *other = lfirst(cell);
 
+		if (!subscriptions_overlap(other, def))
+			continue;
+
 		/* With an inbox each, the two could both apply one message. */
-		if (!subscription_is_dropped(other) &&
-			subscriptions_overlap(other, def))
+		if (!subscription_is_dropped(other))
 			ereport(
 				ERROR,
 				(errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -155,15 +210,20 @@ choose_identity(SubscriptionDef *def)
 					 other->name),
 				 errhint(
 					 "Receive from that subscription, or choose another broker_name.")));
-		if (!subscriptions_coincide(other, def))
-			continue;
 		if (other->unsubscribe)
 			must_unsubscribe_first = true;
-		else
-		{
-			check_dead_letters_are_ours(other);
-			def->id = other->id;
-		}
+		else if (subscriptions_coincide(other, def) ||
+				 (dropped == NULL && other->is_pattern && def->is_pattern))
+			dropped = other;
+	}
+
+	if (dropped != NULL)
+	{
+		check_dead_letters_are_ours(dropped);
+		def->id = dropped->id;
+		def->has_started = dropped->has_started;
+		if (!def->compacted)
+			positions_delete(&def->id);
 	}
 	return must_unsubscribe_first;
 }
@@ -172,52 +232,128 @@ choose_identity(SubscriptionDef *def)
 static void
 warn_if_like_a_pattern(const char *topic)
 {
-	if (strpbrk(strrchr(topic, '/'), "*?[") != NULL)
-		ereport(WARNING,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("topic \"%s\" is taken literally, not as a pattern",
-						cstring_from_utf8_string(topic)),
-				 errhint("Create a subscription for each topic.")));
+	if (strpbrk(strrchr(topic, '/'), WILDCARDS) != NULL)
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("topic \"%s\" is taken literally, not as a pattern",
+					cstring_from_utf8_string(topic)),
+			 errhint(
+				 "For a pattern, use pulsar.subscribe(name, pattern => ...).")));
 }
 
-PG_FUNCTION_INFO_V1(pg_pulsar_create_subscription);
-Datum
-pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
+static void
+raise_bad_pattern(const char *typed, const char *problem)
 {
-	SubscriptionDef def = {0};
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		 errmsg("invalid pattern \"%s\"", excerpt(typed)),
+		 errdetail("%s", problem),
+		 errhint(
+			 "Write \"orders-*\" or \"tenant/namespace/orders-*\", and commas between several.")));
+}
+
+static void
+check_pattern_is_allowed(const Server *server, const char *pattern)
+{
+	const char *list = server->options.topics;
+	char allowed[TOPIC_NAME_SIZE];
+	bool is_allowed = list[0] == '\0';
+
+	while (!is_allowed && list != NULL)
+		is_allowed =
+			options_next_pattern(&list, &server->options, allowed) == NULL &&
+			patterns_may_overlap(allowed, pattern);
+	if (!is_allowed)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for all topics of pattern \"%s\"",
+					cstring_from_utf8_string(pattern)),
+			 errhint(
+				 "The owner of server \"%s\" can add it to the option \"topics\".",
+				 NameStr(server->name))));
+}
+
+static void
+read_pattern(const char *typed, const Server *server,
+			 char normalized[TOPIC_NAME_SIZE])
+{
+	const char *list = utf8_from_cstring(typed);
+	char pattern[TOPIC_NAME_SIZE];
+	char name_space[TOPIC_NAME_SIZE];
+
+	while (list != NULL)
+	{
+		const char *problem =
+			options_next_pattern(&list, &server->options, pattern);
+
+		if (problem != NULL)
+			raise_bad_pattern(typed, problem);
+		pattern_namespace(pattern, name_space);
+		if (check_namespace(name_space) != NULL)
+			raise_bad_pattern(typed,
+							  "The tenant and the namespace must be literal.");
+		check_pattern_is_allowed(server, pattern);
+		if (strlcat(normalized, psprintf("%s%s", pattern, list ? "," : ""),
+					TOPIC_NAME_SIZE) >= TOPIC_NAME_SIZE)
+			raise_bad_pattern(
+				typed, "Written with full names, it is longer than 511 bytes.");
+	}
+}
+
+static void
+read_channel(const char *channel, SubscriptionDef *def)
+{
+	if (channel[0] == '\0' || strlen(channel) >= NAMEDATALEN)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("invalid channel \"%s\"", excerpt(channel)),
+						errhint("Use 1 to %d bytes.", NAMEDATALEN - 1)));
+	namestrcpy(&def->notify, channel);
+}
+
+/* Complete the definition from the common arguments, and make it so. */
+static void
+create_or_update(FunctionCallInfo fcinfo, SubscriptionDef def,
+				 bool keeps_channel)
+{
 	SubscriptionDef existing;
 	const Server *server;
 	pg_uuid_t fresh_id;
+	bool exists;
 	bool wait;
 
-	require_writable("create_subscription()");
-	copy_name(def.name, text_argument(fcinfo, ARG_NAME, "name"),
-			  "subscription name");
-	copy_name(def.broker_name,
-			  utf8_from_cstring(
-				  PG_ARGISNULL(ARG_BROKER_NAME)
-					  ? def.name
-					  : text_argument(fcinfo, ARG_BROKER_NAME, "broker_name")),
-			  "broker name");
 	read_settings(fcinfo, &def);
-	wait = bool_argument(fcinfo, ARG_WAIT, "wait");
-	server = server_argument(fcinfo, ARG_SERVER);
-	topic_argument(fcinfo, ARG_TOPIC, server, def.topic);
-	warn_if_like_a_pattern(def.topic);
+	wait = bool_argument(fcinfo, ARG(LAST_WAIT), "wait");
+	server = server_argument(fcinfo, ARG(LAST_SERVER));
+	if (def.is_pattern)
+		read_pattern(text_argument(fcinfo, ARG_PATTERN, "pattern"), server,
+					 def.topic);
+	else
+	{
+		topic_argument(fcinfo, ARG_TOPIC, server, def.topic);
+		warn_if_like_a_pattern(def.topic);
+	}
 	def.server = server->id;
 	def.owner = GetUserId();
 	uuid_generate_ordered(&fresh_id);
 	def.id = fresh_id;
 
 	subscription_lock_name(def.name);
+	subscription_lock_against_patterns(&def);
 	(void) subscription_lock(&def, true);
-	if (subscription_by_name(def.name, &existing))
+	exists = subscription_by_name(def.name, &existing);
+	if (exists)
 	{
 		check_same_subscription(&existing, &def);
 		def.id = existing.id;
 		def.owner = existing.owner;
 		def.must_seek = existing.must_seek;
 		def.seek_to = existing.seek_to;
+		def.has_started = existing.has_started;
+		if (keeps_channel)
+			def.notify = existing.notify;
 	}
 	else if (choose_identity(&def) && wait && xact_will_post(NEWS_UNSUBSCRIBE))
 	{
@@ -246,6 +382,46 @@ pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
 						  "the subscription to open");
 	if (wait && uuid_equal(&def.id, &fresh_id))
 		xact_note_new_subscription(&def);
+
+	/* The broker now has a cursor on each topic that there is so far. */
+	if (wait && def.is_pattern && !exists)
+	{
+		def.has_started = true;
+		subscription_write(&def);
+	}
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_create_subscription);
+Datum
+pg_pulsar_create_subscription(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def = {0};
+
+	require_writable("create_subscription()");
+	read_type(fcinfo, &def);
+	create_or_update(fcinfo, def, true);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_subscribe);
+Datum
+pg_pulsar_subscribe(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def = {.is_pattern = !PG_ARGISNULL(ARG_PATTERN)};
+
+	require_writable("subscribe()");
+	tables_require_update("subscribe()");
+	if (PG_ARGISNULL(ARG_TOPIC) == PG_ARGISNULL(ARG_PATTERN))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("exactly one of topic and pattern must be given")));
+	if (!PG_ARGISNULL(ARG_NOTIFY))
+		read_channel(text_argument(fcinfo, ARG_NOTIFY, "notify"), &def);
+	def.compacted = bool_argument(fcinfo, ARG_COMPACTED, "compacted");
+	def.type = def.compacted ? SUBSCRIPTION_FAILOVER : SUBSCRIPTION_KEY_SHARED;
+	if (!PG_ARGISNULL(ARG(LAST_TYPE)))
+		read_type(fcinfo, &def);
+	create_or_update(fcinfo, def, false);
 	PG_RETURN_VOID();
 }
 
@@ -306,7 +482,8 @@ pg_pulsar_drop_subscription(PG_FUNCTION_ARGS)
 	}
 
 	consumer_def_delete(&def.id);
-	positions_delete(&def.id);
+	if (!def.compacted)
+		positions_delete(&def.id);
 	def.name[0] = '\0';
 	def.unsubscribe = unsubscribe;
 	def.must_seek = false;
@@ -340,6 +517,8 @@ pg_pulsar_seek(PG_FUNCTION_ARGS)
 	dead_letters_move(&old_id, &def.id);
 	parked_move(&old_id, &def.id, PG_GETARG_TIMESTAMPTZ(1));
 	consumer_def_move(&old_id, &def.id);
+	if (def.is_pattern)
+		table_change_uuid(TABLE_MATCHES, &old_id, &def.id);
 	subscription_delete(&old_id);
 	def.must_seek = true;
 	def.seek_to = PG_GETARG_TIMESTAMPTZ(1);

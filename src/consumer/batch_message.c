@@ -51,6 +51,7 @@ keep_message(void *arg, const Received *received)
 	message->payload = bytes_copy(message->payload);
 	message->key = bytes_copy(message->key);
 	message->ordering_key = bytes_copy(message->ordering_key);
+	kept.received.topic = bytes_copy(received->topic);
 	kept.received.schema_version = bytes_copy(received->schema_version);
 	appendBinaryStringInfo(&batch->messages, (const char *) &kept,
 						   sizeof(kept));

@@ -249,6 +249,8 @@ serve_subscribe(Session *session, const RelayServer *relay_server,
 	const Failure *failure =
 		relay_server_subscription_failure(relay_server, subscription);
 
+	if (failure == NULL)
+		failure = subscription_any_failure(subscription);
 	if (subscription_is_ready(subscription))
 		respond(session, NULL);
 	else if (failure != NULL)
@@ -277,14 +279,16 @@ static void
 note_schema_versions(RelayServer *relay_server,
 					 const Subscription *subscription, ByteBuffer *versions)
 {
-	ByteReader reader = {buffer_bytes(versions)};
+	const SchemaUse *uses = (const SchemaUse *) versions->data;
 	VersionKey key;
 
-	while (reader.rest.len > 0 && relay_server->server.is_updated)
+	for (size_t i = 0; i < versions->len / sizeof(SchemaUse); i++)
 	{
-		version_key_set(&key, &relay_server->server.id, subscription->def.topic,
-						(int64) reader_u64(&reader));
-		if (key.version >= 0)
+		version_key_set(&key, &relay_server->server.id,
+						uses[i].partition != NULL ? uses[i].partition
+												  : subscription->def.topic,
+						(int64) uses[i].version);
+		if (key.version >= 0 && relay_server->server.is_updated)
 			registry_note_use(&relay_server->registry, &key);
 	}
 	versions->len = 0;
@@ -354,6 +358,20 @@ handle_unknown(Session *session, const char *kind, const char *name)
 	return false;
 }
 
+/* Its matches cannot be stored yet; see receive/discovery.c. */
+static void
+refuse_uncommitted_pattern(Session *session)
+{
+	Failure failure;
+
+	failure_set(
+		&failure, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		"subscription \"%s\" has a pattern, and receives nothing until the transaction that set it up has committed",
+		session->request.subscription.name);
+	failure_set_hint(&failure, "Commit first.");
+	respond(session, &failure);
+}
+
 static void
 serve_for_subscription(Session *session, RelayServer *relay_server)
 {
@@ -372,6 +390,10 @@ serve_for_subscription(Session *session, RelayServer *relay_server)
 
 	if (request->kind == REQUEST_SUBSCRIBE)
 		serve_subscribe(session, relay_server, subscription);
+	else if (request->kind == REQUEST_RECEIVE && subscription->def.is_pattern &&
+			 subscription->declared_by.session == session->number &&
+			 subscription->declared_by.number != 0)
+		refuse_uncommitted_pattern(session);
 	else if (request->kind == REQUEST_RECEIVE)
 		serve_receive(session, relay_server, subscription);
 	else if (request->kind == REQUEST_REPORT)

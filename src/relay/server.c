@@ -34,6 +34,7 @@ relay_server_create(const Server *server)
 
 	relay_server->server = *server;
 	subscription_set_init(&relay_server->subscriptions);
+	relay_server->subscriptions.server = &relay_server->server;
 	return relay_server;
 }
 
@@ -264,6 +265,18 @@ relay_server_take_new_settings(RelayServer *relay_server)
 		activity_wake(&((Subscription *) lfirst(cell))->queue.activity);
 }
 
+/* Ids begin with their time of creation, but a new one may have an old id. */
+static bool
+precedes(const SubscriptionDef *a, const SubscriptionDef *b)
+{
+	bool is_older = memcmp(&a->id, &b->id, UUID_LEN) < 0;
+
+	if (!subscription_is_dropped(a))
+		return is_older && subscriptions_coincide(a, b);
+	return (is_older || (a->unsubscribe && !subscription_is_dropped(b))) &&
+		   subscriptions_overlap(a, b);
+}
+
 /*
  * The dropped subscription, with the same topic and name on the broker, that
  * one which has not started has to wait for.
@@ -280,9 +293,7 @@ predecessor_of(const RelayServer *relay_server,
 	{
 		const Subscription *other = lfirst(cell);
 
-		/* Ids begin with their time of creation. */
-		if (memcmp(&other->def.id, &subscription->def.id, UUID_LEN) < 0 &&
-			subscriptions_coincide(&other->def, &subscription->def))
+		if (precedes(&other->def, &subscription->def))
 			return other;
 	}
 	return NULL;
@@ -301,7 +312,7 @@ count_starting(List *subscriptions)
 		n_starting += subscription->client != NULL &&
 					  !subscription->def.must_seek &&
 					  !subscription_is_ready(subscription) &&
-					  subscription_failure(subscription) == NULL;
+					  subscription_any_failure(subscription) == NULL;
 	}
 	return n_starting;
 }
@@ -378,7 +389,7 @@ receiving_failure(const RelayServer *relay_server)
 	foreach(cell, busy_subscriptions(relay_server))
 	{
 		const Subscription *subscription = lfirst(cell);
-		const Failure *failure = subscription_failure(subscription);
+		const Failure *failure = subscription_any_failure(subscription);
 
 		if (failure != NULL && !failure->transient)
 			return failure;

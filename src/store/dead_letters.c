@@ -214,9 +214,9 @@ dead_letter_redrive(TableScan *scan, DeadLetter *letter)
 	uint64 random;
 
 	random_bytes(&random, sizeof(random));
+	letter->id.batch_index = message_id_match(&letter->id);
 	letter->id.position = (Position){REDRIVEN_LEDGER, random >> 1};
 	letter->id.partition = NOT_PARTITIONED;
-	letter->id.batch_index = 0;
 	letter->is_redriven = true;
 	return rekey(scan, letter);
 }

@@ -35,6 +35,23 @@ message_id_is_redriven(const MessageId *id)
 	return id->position.ledger == REDRIVEN_LEDGER;
 }
 
+/*
+ * Under a pattern, an id has the number of a match in place of its partition;
+ * see store/matches.c.  No topic has that many partitions.  A redriven letter,
+ * which has no partition, keeps that number as its batch index.
+ */
+#define FIRST_MATCH 1000000
+#define NO_MATCH 0
+
+static inline int32_t
+message_id_match(const MessageId *id)
+{
+	int32_t number =
+		message_id_is_redriven(id) ? (int32_t) id->batch_index : id->partition;
+
+	return number >= FIRST_MATCH ? number : NO_MATCH;
+}
+
 #define MESSAGE_ID_TEXT_SIZE 128
 #define MESSAGE_ID_STORED_SIZE 48
 

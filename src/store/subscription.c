@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "store/parked.h"
+#include "store/patterns.h"
 #include "store/positions.h"
 #include "store/server.h"
 #include "store/subscription.h"
@@ -42,11 +43,21 @@ enum
 	DEF_COLUMNS
 };
 
-/* The two kinds of object lock, which both hang off the table's OID. */
+enum
+{
+	OPTION_SUBSCRIPTION,
+	OPTION_IS_PATTERN,
+	OPTION_HAS_STARTED,
+	OPTION_COMPACTED,
+	OPTION_NOTIFY
+};
+
+/* The kinds of object lock, which all hang off the table's OID. */
 enum
 {
 	LOCK_BY_NAME,
-	LOCK_BY_BROKER_NAME
+	LOCK_BY_BROKER_NAME,
+	LOCK_AGAINST_PATTERNS
 };
 
 static const char *const type_names[] = {
@@ -87,7 +98,7 @@ bool
 subscriptions_coincide(const SubscriptionDef *a, const SubscriptionDef *b)
 {
 	return uuid_equal(&a->server, &b->server) &&
-		   strcmp(a->topic, b->topic) == 0 &&
+		   a->is_pattern == b->is_pattern && strcmp(a->topic, b->topic) == 0 &&
 		   strcmp(a->broker_name, b->broker_name) == 0;
 }
 
@@ -100,14 +111,72 @@ is_partition_of(const char *name, const char *topic)
 	return strcmp(whole, topic) == 0;
 }
 
+static bool
+overlaps_patterns(const SubscriptionDef *def, const char *patterns)
+{
+	const char *list = def->topic;
+	char pattern[TOPIC_NAME_SIZE];
+
+	if (!def->is_pattern)
+		return patterns_touch(patterns, def->topic);
+	while (list != NULL)
+	{
+		patterns_next(&list, pattern);
+		if (patterns_may_overlap(patterns, pattern))
+			return true;
+	}
+	return false;
+}
+
 bool
 subscriptions_overlap(const SubscriptionDef *a, const SubscriptionDef *b)
 {
-	return uuid_equal(&a->server, &b->server) &&
-		   strcmp(a->broker_name, b->broker_name) == 0 &&
-		   (strcmp(a->topic, b->topic) == 0 ||
-			is_partition_of(a->topic, b->topic) ||
-			is_partition_of(b->topic, a->topic));
+	if (!uuid_equal(&a->server, &b->server) ||
+		strcmp(a->broker_name, b->broker_name) != 0)
+		return false;
+	if (a->is_pattern)
+		return overlaps_patterns(b, a->topic);
+	if (b->is_pattern)
+		return overlaps_patterns(a, b->topic);
+	return strcmp(a->topic, b->topic) == 0 ||
+		   is_partition_of(a->topic, b->topic) ||
+		   is_partition_of(b->topic, a->topic);
+}
+
+/* With any other snapshot than its row's, a pattern could pass for a topic. */
+static void
+read_options(Snapshot snapshot, SubscriptionDef *def)
+{
+	TableScan scan;
+
+	scan_prepare(&scan, TABLE_SUBSCRIPTION_OPTIONS, VIEW_ALL, AccessShareLock);
+	scan_where_uuid(&scan, OPTION_SUBSCRIPTION, &def->id);
+	while (scan_next(&scan))
+	{
+		if (!scan_row_is_visible(&scan, snapshot))
+			continue;
+		def->is_pattern = DatumGetBool(scan.values[OPTION_IS_PATTERN]);
+		def->has_started = DatumGetBool(scan.values[OPTION_HAS_STARTED]);
+		def->compacted = DatumGetBool(scan.values[OPTION_COMPACTED]);
+		def->notify = *DatumGetName(scan.values[OPTION_NOTIFY]);
+	}
+	scan_end(&scan);
+}
+
+static void
+write_options(const SubscriptionDef *def)
+{
+	Datum values[] = {
+		[OPTION_SUBSCRIPTION] = UUIDPGetDatum(&def->id),
+		[OPTION_IS_PATTERN] = BoolGetDatum(def->is_pattern),
+		[OPTION_HAS_STARTED] = BoolGetDatum(def->has_started),
+		[OPTION_COMPACTED] = BoolGetDatum(def->compacted),
+		[OPTION_NOTIFY] = NameGetDatum(&def->notify),
+	};
+
+	table_delete_by_uuid(TABLE_SUBSCRIPTION_OPTIONS, &def->id);
+	if (def->is_pattern || def->compacted || NameStr(def->notify)[0] != '\0')
+		table_add_row(TABLE_SUBSCRIPTION_OPTIONS, values, NULL);
 }
 
 static void
@@ -139,6 +208,8 @@ read_row(const TableScan *scan, SubscriptionDef *def)
 	def->must_seek = !scan->nulls[DEF_SEEK_TO];
 	def->seek_to =
 		def->must_seek ? DatumGetTimestampTz(values[DEF_SEEK_TO]) : 0;
+	if (tables_are_updated())
+		read_options(scan->snapshot, def);
 }
 
 static bool
@@ -195,21 +266,20 @@ subscription_list(const pg_uuid_t *server)
 }
 
 static bool
-lock_string(int kind, const char *string, bool wait)
+lock_string(int kind, const char *string, LOCKMODE mode, bool wait)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_OBJECT(
 		tag, MyDatabaseId, table_lock(TABLE_SUBSCRIPTIONS, AccessShareLock),
 		hash_bytes((const unsigned char *) string, strlen(string)), kind);
-	return LockAcquire(&tag, ExclusiveLock, false, !wait) !=
-		   LOCKACQUIRE_NOT_AVAIL;
+	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
 }
 
 void
 subscription_lock_name(const char *name)
 {
-	(void) lock_string(LOCK_BY_NAME, name, true);
+	(void) lock_string(LOCK_BY_NAME, name, ExclusiveLock, true);
 }
 
 bool
@@ -217,9 +287,17 @@ subscription_lock(const SubscriptionDef *def, bool wait)
 {
 	char whole[TOPIC_NAME_SIZE];
 
-	topic_of_partition(def->topic, whole);
+	topic_of_partition(def->is_pattern ? "*" : def->topic, whole);
 	return lock_string(LOCK_BY_BROKER_NAME,
-					   psprintf("%s %s", whole, def->broker_name), wait);
+					   psprintf("%s %s", whole, def->broker_name),
+					   ExclusiveLock, wait);
+}
+
+void
+subscription_lock_against_patterns(const SubscriptionDef *def)
+{
+	(void) lock_string(LOCK_AGAINST_PATTERNS, def->broker_name,
+					   def->is_pattern ? ExclusiveLock : ShareLock, true);
 }
 
 bool
@@ -262,6 +340,8 @@ subscription_write(const SubscriptionDef *def)
 	scan_prepare(&scan, TABLE_SUBSCRIPTIONS, VIEW_LATEST, RowExclusiveLock);
 	scan_where_uuid(&scan, DEF_ID, &def->id);
 	scan_upsert(&scan, values, nulls);
+	if (tables_are_updated())
+		write_options(def);
 }
 
 /* Its claims may be many; the relay sweeps them up later. */
@@ -285,4 +365,8 @@ subscription_delete(const pg_uuid_t *id)
 	table_delete_by_uuid(TABLE_FLOORS, id);
 	table_delete_by_uuid(TABLE_DEAD_LETTERS, id);
 	table_delete_by_uuid(TABLE_CONSUMERS, id);
+	if (!tables_are_updated())
+		return;
+	table_delete_by_uuid(TABLE_SUBSCRIPTION_OPTIONS, id);
+	table_delete_by_uuid(TABLE_MATCHES, id);
 }

@@ -23,7 +23,7 @@ typedef struct SubscriptionDef
 	pg_uuid_t server;
 	char name[SUBSCRIPTION_NAME_SIZE]; /* empty once dropped */
 	Oid owner;
-	char topic[TOPIC_NAME_SIZE];			  /* UTF-8 */
+	char topic[TOPIC_NAME_SIZE];			  /* or patterns; UTF-8 */
 	char broker_name[SUBSCRIPTION_NAME_SIZE]; /* likewise */
 	SubscriptionType type;
 	bool from_earliest;
@@ -32,6 +32,12 @@ typedef struct SubscriptionDef
 	bool unsubscribe; /* dropped, and yet to be removed from the broker */
 	bool must_seek;
 	TimestampTz seek_to;
+
+	/* These need updated tables. */
+	bool is_pattern;  /* "topic" is a list of normalized ones */
+	bool has_started; /* see relay/receive/discovery.c */
+	bool compacted;
+	NameData notify; /* a channel, or empty */
 } SubscriptionDef;
 
 static inline bool
@@ -52,7 +58,7 @@ extern bool subscription_type_parse(const char *name, SubscriptionType *type);
 extern bool subscriptions_coincide(const SubscriptionDef *a,
 								   const SubscriptionDef *b);
 
-/* Or for the same on some partition, if one of them names just that. */
+/* Or may take them for the same on some partition. */
 extern bool subscriptions_overlap(const SubscriptionDef *a,
 								  const SubscriptionDef *b);
 
@@ -68,6 +74,12 @@ extern List *subscription_list(const pg_uuid_t *server);
  */
 extern void subscription_lock_name(const char *name);
 extern bool subscription_lock(const SubscriptionDef *def, bool wait);
+
+/*
+ * A pattern's lock does not cover the topics that it matches.  So between those
+ * two steps, whoever may be creating a subscription does this.
+ */
+extern void subscription_lock_against_patterns(const SubscriptionDef *def);
 
 /*
  * All those steps.  "check" may refuse the caller before it makes others wait.

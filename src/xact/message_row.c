@@ -82,7 +82,7 @@ message_row_fill(const Received *received, const SubscriptionDef *subscription,
 		schema_version_number(received->schema_version, &version);
 	const NullableDatum columns[N_MESSAGE_COLUMNS] = {
 		[MESSAGE_ID] = id_column(id),
-		[MESSAGE_TOPIC] = text_column(bytes_from_string(subscription->topic)),
+		[MESSAGE_TOPIC] = text_column(received->topic),
 		[MESSAGE_KEY] = text_column(message->key),
 		[MESSAGE_PAYLOAD] = {varlena_from_bytes(message->payload),
 							 message->payload.data == NULL},
@@ -92,8 +92,8 @@ message_row_fill(const Received *received, const SubscriptionDef *subscription,
 		[MESSAGE_ATTEMPT] = {Int32GetDatum(received->attempt)},
 		[MESSAGE_SCHEMA_VERSION] = {Int64GetDatum(version), !has_version},
 		[MESSAGE_ORDERING_KEY] = text_column(message->ordering_key),
-		[MESSAGE_PARTITION] = {Int32GetDatum(id->partition),
-							   id->partition == NOT_PARTITIONED},
+		[MESSAGE_PARTITION] = {Int32GetDatum(received->partition),
+							   received->partition == NOT_PARTITIONED},
 		[MESSAGE_SUBSCRIPTION] = {CStringGetTextDatum(subscription->name)},
 	};
 

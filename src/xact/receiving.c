@@ -90,10 +90,12 @@ call_by(const Request *request, TimestampTz due)
 
 /* Returns how many messages were new. */
 static int
-read_response(Bytes response, ReceivedVisitor visit, void *arg)
+read_response(const SubscriptionDef *def, Bytes response, ReceivedVisitor visit,
+			  void *arg)
 {
 	static ByteBuffer scratch;
 	ByteReader reader = {response};
+	Bytes own_topic = bytes_from_string(def->topic);
 	Received received;
 	int n_new = 0;
 
@@ -101,6 +103,9 @@ read_response(Bytes response, ReceivedVisitor visit, void *arg)
 	{
 		uint32 no_topic;
 
+		received.topic = def->is_pattern ? reader_sized(&reader) : own_topic;
+		received.partition = def->is_pattern ? (int32) reader_u32(&reader)
+											 : received.id.partition;
 		received.attempt = (int32) reader_u32(&reader);
 		received.schema_version = reader_sized(&reader);
 		if (!record_take(&reader, &no_topic, &received.message, &scratch))
@@ -124,7 +129,8 @@ txn_receive_messages(Request *request, ReceivedVisitor visit, void *arg)
 		request->call_number = ++txn_state_for_update()->n_receives;
 		forget_undone_calls(request->call_number);
 		response = call_by(request, request->wait_until);
-	} while (response.len > 0 && read_response(response, visit, arg) == 0);
+	} while (response.len > 0 &&
+			 read_response(&request->subscription, response, visit, arg) == 0);
 }
 
 static int

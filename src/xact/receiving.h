@@ -13,6 +13,8 @@
 typedef struct Received
 {
 	MessageId id;
+	Bytes topic;	 /* UTF-8 */
+	int32 partition; /* or NOT_PARTITIONED; that of the id may be a match */
 	int32 attempt;
 	Bytes schema_version;
 	Message message;

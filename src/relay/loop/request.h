@@ -6,6 +6,7 @@
  * Both ends run the same binary, so a Request travels as it is.  A response is
  * a Failure, whose SQLSTATE is 0 on success.  For REQUEST_RECEIVE each message
  * then follows: its id, a u32 attempt, the sized schema version, and a record.
+ * Under a pattern, the sized topic and a u32 partition come after the id.
  *
  *-------------------------------------------------------------------------
  */

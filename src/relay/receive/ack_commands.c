@@ -112,9 +112,11 @@ ack_commands_create(const Subscription *subscription)
 }
 
 ByteBuffer *
-ack_command_for(ByteBuffer *commands, const QueuedEntry *entry)
+ack_command_for(const Subscription *subscription, ByteBuffer *commands,
+				const QueuedEntry *entry)
 {
-	return &commands[Max(entry->id.partition, 0)];
+	return &commands[subscription_partition_index(subscription,
+												  entry->id.partition)];
 }
 
 void

@@ -30,7 +30,8 @@ extern bool entry_may_ack_members(const QueuedEntry *entry);
 
 /* Allocate an array with an empty command for each partition. */
 extern ByteBuffer *ack_commands_create(const Subscription *subscription);
-extern ByteBuffer *ack_command_for(ByteBuffer *commands,
+extern ByteBuffer *ack_command_for(const Subscription *subscription,
+								   ByteBuffer *commands,
 								   const QueuedEntry *entry);
 
 /* "members" is NULL for the whole entry, or must last until it is sent. */

@@ -126,7 +126,7 @@ acks_flush(Subscription *subscription)
 	{
 		QueuedEntry *entry = dlist_container(
 			QueuedEntry, in_ack_queue, dlist_pop_head_node(&queue->ack_queue));
-		ByteBuffer *command = ack_command_for(commands, entry);
+		ByteBuffer *command = ack_command_for(subscription, commands, entry);
 
 		/* txn_acks_end() queues it again when the delivery is over. */
 		entry->is_in_ack_queue = false;

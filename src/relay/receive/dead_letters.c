@@ -164,7 +164,7 @@ queue_letter(Subscription *subscription, const TableScan *scan)
 	if (!letter.is_redriven ||
 		(has_id && receiver_queue_find(queue, &letter.id) != NULL))
 		return;
-	if (has_id && letter.id.batch_index == 0 &&
+	if (has_id && letter.id.batch_index == message_id_match(&letter.id) &&
 		dead_letter_get_contents(scan, &letter))
 	{
 		(void) receiver_queue_add_redriven(

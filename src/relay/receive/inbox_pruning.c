@@ -31,7 +31,9 @@ on_sample(void *arg, const Reply *reply, Position first)
 	PartitionConsumer *partition = arg;
 
 	partition->has_new_sample = reply->kind == REPLY_OK;
-	partition->new_sample = first;
+	partition->new_sample = partition->is_compacted
+								? position_min(first, partition->progress.done)
+								: first;
 	partition_wake(partition);
 }
 
@@ -66,6 +68,17 @@ prune_step(Subscription *subscription, PartitionConsumer *partition)
 	loop_commit_xact();
 }
 
+bool
+inbox_pruning_clear(Subscription *subscription, int32 partition)
+{
+	const pg_uuid_t *id = &subscription->def.id;
+	Position end = inbox_end(id, partition);
+	Position floor = parked_lowest(id, partition, end);
+
+	return !inbox_prune(id, partition, floor, ROWS_PER_STEP) &&
+		   position_compare(floor, end) == 0;
+}
+
 TimestampTz
 inbox_pruning_due(const PartitionConsumer *partition)
 {
@@ -86,7 +99,8 @@ inbox_pruning_advance(Subscription *subscription, PartitionConsumer *partition)
 		if (position_compare(partition->new_sample, partition->old_sample) >= 0)
 			partition->prune_below = partition->old_sample;
 		partition->old_sample = partition->new_sample;
-		partition->must_store_position = !subscription->def.from_earliest;
+		partition->must_store_position =
+			!subscription->def.from_earliest && !subscription->def.compacted;
 		if (partition->must_store_position)
 			loop_run_again();
 		partition->has_new_sample = false;
@@ -94,7 +108,7 @@ inbox_pruning_advance(Subscription *subscription, PartitionConsumer *partition)
 	if (position_compare(partition->prune_below, (Position){0, 0}) > 0)
 		prune_step(subscription, partition);
 
-	if (partition_is_usable(partition) &&
+	if (partition_may_receive(partition) &&
 		loop_is_due(next_sample_at(partition)))
 	{
 		consumer_backlog_start(partition->consumer, on_sample, partition);

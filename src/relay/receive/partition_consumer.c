@@ -116,7 +116,7 @@ bool
 partition_takes_txn_acks(const PartitionConsumer *partition)
 {
 	return partition->n_txn_acks_lost < MAX_TXN_ACKS_LOST &&
-		   !partition->is_excluded_from_txns;
+		   !partition->is_excluded_from_txns && !partition->is_compacted;
 }
 
 static void
@@ -143,6 +143,7 @@ partition_consumer_close(PartitionConsumer *partition, ReceiverQueue *queue)
 	partition->resume_step = RESUME_UNCHECKED;
 	topic_reader_close(&partition->replay.reader);
 	partition->replay.step = REPLAY_UNKNOWN;
+	partition->progress.step = PROGRESS_UNCHECKED;
 	partition->is_open = partition->has_failed =
 		partition->cursor_change_is_sent = false;
 	partition->has_overflowed = partition->has_unreadable = false;
@@ -172,6 +173,7 @@ partition_consumer_advance(PartitionConsumer *partition, Client *client,
 		return;
 
 	partition->queue = queue;
+	partition->is_compacted = def->compacted;
 	partition->max_size_kb = pulsar_max_message_size_kb;
 	partition->consumer = consumer_open(
 		client,
@@ -181,6 +183,8 @@ partition_consumer_advance(PartitionConsumer *partition, Client *client,
 			.name = "pg_pulsar",
 			.type = def->type,
 			.durable = true,
+			.needs_existing_topic = def->is_pattern,
+			.read_compacted = def->compacted,
 			.from_earliest = def->from_earliest || partition->is_added_later ||
 							 partition->is_lost,
 			.max_size = KB_TO_BYTES(partition->max_size_kb),

@@ -60,9 +60,34 @@ typedef struct Replay
 	TimestampTz deadline; /* for the reader */
 } Replay;
 
+/* See compacted_view.c. */
+typedef enum ProgressStep
+{
+	PROGRESS_UNCHECKED,
+	PROGRESS_LOCATING,
+	PROGRESS_LOCATED,
+	PROGRESS_SEEKING,
+	PROGRESS_SOUGHT,
+	PROGRESS_CHECKED
+} ProgressStep;
+
+typedef struct ViewProgress
+{
+	ProgressStep step;
+	bool has_sought; /* with the consumer before this one */
+	Position cursor; /* the broker's, when the consumer was opened */
+	Position done;	 /* all before it has been applied or stored */
+	bool is_stored;
+	Position received; /* just after this consumer's last entry */
+	Position next;	   /* what "done" is about to become */
+} ViewProgress;
+
+/* The number of a match that is yet to be stored; see discovery.c. */
+#define UNNUMBERED PG_INT32_MAX
+
 typedef struct PartitionConsumer
 {
-	int32 number; /* or NOT_PARTITIONED */
+	int32 number; /* as in message ids */
 	char name[PARTITION_NAME_SIZE];
 	const char *broker_name; /* of its subscription */
 
@@ -89,6 +114,9 @@ typedef struct PartitionConsumer
 	bool cursor_change_is_sent;
 	bool cursor_change_is_done;
 	Replay replay;
+
+	bool is_compacted;
+	ViewProgress progress;
 
 	/* See resumption.c. */
 	ResumeStep resume_step;
@@ -138,6 +166,15 @@ partition_is_usable(const PartitionConsumer *partition)
 	return partition->is_open && !partition->has_failed;
 }
 
+/* Whether it may be given permits, and have positions stored. */
+static inline bool
+partition_may_receive(const PartitionConsumer *partition)
+{
+	return partition_is_usable(partition) && partition->number != UNNUMBERED &&
+		   (!partition->is_compacted ||
+			partition->progress.step == PROGRESS_CHECKED);
+}
+
 /* For callbacks that leave the subscription something to do. */
 static inline void
 partition_wake(PartitionConsumer *partition)
@@ -154,7 +191,8 @@ extern void partition_note_txn_ack(PartitionConsumer *partition,
 
 /*
  * Whether to acknowledge inside txns.  This is false while the broker fails to
- * record such acknowledgements, which lasts until it reloads the topic.
+ * record such acknowledgements, which lasts until it reloads the topic; and for
+ * the compacted view.
  */
 extern bool partition_takes_txn_acks(const PartitionConsumer *partition);
 

@@ -26,6 +26,7 @@
 #include "convert.h"
 #include "relay/loop/loop.h"
 #include "relay/receive/acks.h"
+#include "relay/receive/compacted_view.h"
 #include "relay/receive/prefetch.h"
 #include "settings.h"
 #include "store/inbox.h"
@@ -143,6 +144,12 @@ queue_entry(Subscription *subscription, PartitionConsumer *partition,
 					.partition = partition->number};
 	QueuedEntry *entry;
 
+	if (partition->is_compacted &&
+		!progress_note_entry(&partition->progress, received->position))
+	{
+		received_entry_free(received);
+		return;
+	}
 	if (position_compare(received->position, partition->floor) < 0 &&
 		subscription->rewound.sqlstate == 0)
 		report_rewound(subscription, partition);
@@ -218,7 +225,7 @@ grant_permits(Subscription *subscription)
 		PartitionConsumer *partition = lfirst(cell);
 		int64 wanted = loop_time < partition->single_permits_until ? 1 : share;
 
-		if (partition_is_usable(partition) &&
+		if (partition_may_receive(partition) &&
 			partition->first_received == NULL &&
 			consumer_permits(partition->consumer) <= wanted / 2)
 			consumer_grant(partition->consumer,

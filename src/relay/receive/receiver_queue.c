@@ -349,9 +349,9 @@ queued_message_close(QueuedMessage *queued, MessageState state)
 
 /* FNV-1a.  It is stored with parked messages, so it must never change. */
 static int64
-hash_key(Bytes key)
+hash_key(Bytes key, int32 match)
 {
-	uint64 hash = UINT64CONST(0xcbf29ce484222325);
+	uint64 hash = UINT64CONST(0xcbf29ce484222325) ^ (uint64) match << 32;
 
 	for (size_t i = 0; i < key.len; i++)
 		hash = (hash ^ key.data[i]) * UINT64CONST(0x100000001b3);
@@ -370,7 +370,8 @@ add_message(ReceiverQueue *queue, QueuedMessage *queued, const Message *message)
 	if (key.data == NULL)
 		return;
 
-	queued->key = receiver_queue_key(queue, hash_key(key));
+	queued->key = receiver_queue_key(
+		queue, hash_key(key, message_id_match(&queued->entry->id)));
 	dlist_push_tail(&queued->key->messages, &queued->in_key);
 	note_if_failing(queue, queued->key);
 }
@@ -542,7 +543,8 @@ receiver_queue_find(ReceiverQueue *queue, const MessageId *id)
 
 	if (hash_get_num_entries(queue->parked_entries) > 0)
 		entry = hash_search(queue->parked_entries, id, HASH_FIND, NULL);
-	key.batch_index = 0;
+	if (!message_id_is_redriven(id))
+		key.batch_index = 0;
 	if (entry == NULL)
 		entry = hash_search(queue->entries, &key, HASH_FIND, NULL);
 	return entry != NULL ? queued_entry_member(entry, id->batch_index) : NULL;

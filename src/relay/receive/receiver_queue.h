@@ -35,7 +35,7 @@ typedef enum MessageState
 	MESSAGE_DONE	 /* needs no acknowledgement of its own */
 } MessageState;
 
-/* The open messages that have the same key, in order of arrival. */
+/* The open messages that have the same key and match, in order of arrival. */
 typedef struct KeyQueue
 {
 	int64 hash; /* keys that collide are ordered as one key */
@@ -144,12 +144,15 @@ typedef struct ReceiverQueue
 	uint64 next_parked_serial; /* lower, since those came earlier */
 
 	int32 max_attempts; /* 0 for no limit */
+	HTAB *matches;		/* Match by number, once a pattern has loaded them */
 
 	int64 n_available;
 	int64 bytes;				/* size of the entries with an open message */
 	int64 untouched_bytes;		/* size of those that are not is_touched */
 	int64 n_in_open_entries;	/* messages, which the broker counts too */
 	bool all_keys_are_reserved; /* the last scan had to skip every message */
+
+	bool was_drained; /* a scan has left nothing; see notification.c */
 
 	/* See parking.c. */
 	bool is_held_up; /* a scan found much waiting, and parking is not over */

@@ -25,6 +25,7 @@
 #include "relay/loop/loop.h"
 #include "relay/receive/reservation.h"
 #include "store/inbox.h"
+#include "store/matches.h"
 #include "store/record.h"
 #include "store/tables.h"
 
@@ -48,6 +49,8 @@ typedef struct QueueScan
 	int n_reserved;
 	int n_skipped; /* because of their keys */
 } QueueScan;
+
+static uint64 n_scans;
 
 /*
  * A committed claim closes its message.  An uncommitted one reserves it for
@@ -111,22 +114,38 @@ is_reserved_for(const QueuedMessage *queued, const ReservingXact *reserver)
 		   reserving_xacts_are_same(queued->reserver, reserver);
 }
 
-/* Reserve a message for the scan's xact, and append it to the response. */
 static void
-add_schema_version(ByteBuffer *versions, Bytes version)
+add_schema_version(ByteBuffer *versions, const char *partition, Bytes version)
 {
+	SchemaUse use = {partition, reader_u64(&(ByteReader){version})};
+
 	if (version.len == sizeof(uint64) &&
 		(versions->len == 0 ||
-		 memcmp(versions->data + versions->len - version.len, version.data,
-				version.len) != 0))
-		buffer_put(versions, version.data, version.len);
+		 memcmp(versions->data + versions->len - sizeof(use), &use,
+				sizeof(use)) != 0))
+		buffer_put(versions, &use, sizeof(use));
 }
 
+/* Returns the partition's name, or NULL if its row has been tampered with. */
+static const char *
+put_origin(ByteBuffer *response, HTAB *matches, int32 number)
+{
+	const Match *match = hash_search(matches, &number, HASH_FIND, NULL);
+	Origin origin = origin_of_partition(match != NULL ? match->name : "");
+
+	buffer_put_sized(response, origin.topic);
+	buffer_put_u32(response, origin.partition);
+	return match != NULL ? match->name : NULL;
+}
+
+/* Reserve a message for the scan's xact, and append it to the response. */
 static void
 reserve(QueueScan *scan, QueuedMessage *queued)
 {
 	const ReceivedEntry *received = queued->entry->received;
+	HTAB *matches = queued->entry->queue->matches;
 	MessageId id = queued_message_id(queued);
+	const char *partition = NULL;
 
 	Assert(queued->state == MESSAGE_AVAILABLE ||
 		   is_reserved_for(queued, scan->reserver));		/* I8 */
@@ -143,10 +162,13 @@ reserve(QueueScan *scan, QueuedMessage *queued)
 	queued_message_set_reason(queued, NULL);
 
 	message_id_put(scan->response, &id);
+	if (matches != NULL)
+		partition = put_origin(scan->response, matches, message_id_match(&id));
 	buffer_put_u32(scan->response, queued->attempts);
 	buffer_put_sized(scan->response, received->schema_version);
 	record_put(scan->response, 0, queued_message_contents(queued));
-	add_schema_version(scan->schema_versions, received->schema_version);
+	add_schema_version(scan->schema_versions, partition,
+					   received->schema_version);
 	scan->n_reserved++;
 }
 
@@ -269,6 +291,35 @@ note_what_waits(const QueueScan *scan, ReceiverQueue *queue)
 	}
 	queue->all_keys_are_reserved = found_none;
 	queue->is_held_up |= is_held_up;
+	queue->was_drained |= wants_more(scan) || queue->n_available == 0;
+}
+
+/*
+ * Checking the inbox can take any message off the list, so a scan keeps its
+ * place with a node of its own.  NULL at the end.
+ */
+static QueuedMessage *
+next_receivable(QueueScan *scan, ReceiverQueue *queue)
+{
+	dlist_node *cursor = &queue->cursor;
+
+	while (dlist_has_next(&queue->available, cursor))
+	{
+		QueuedMessage *queued =
+			dlist_container(QueuedMessage, node, cursor->next);
+
+		dlist_delete(cursor);
+		dlist_insert_after(&queued->node, cursor);
+		if (!key_is_free(scan, queued))
+		{
+			scan->n_skipped++;
+			continue;
+		}
+		check_inbox(scan, queued->entry);
+		if (queued->state == MESSAGE_AVAILABLE)
+			return queued;
+	}
+	return NULL;
 }
 
 int
@@ -276,39 +327,36 @@ reservation_receive(ReceiverQueue *queue, ReservingXact *reserver,
 					const Request *request, ByteBuffer *response,
 					ByteBuffer *schema_versions)
 {
-	static uint64 n_scans;
 	QueueScan scan = {++n_scans, reserver, request, response, schema_versions};
-	dlist_node *cursor = &queue->cursor;
+	QueuedMessage *queued;
 
 	reserve_undone_again(&scan, queue);
 	reserver->last_call_number = request->call_number;
 	reserver->is_lenient = request->is_lenient;
 
-	/*
-	 * Checking the inbox can take any message off the list, so keep our place
-	 * with a node of our own.
-	 */
-	dlist_push_head(&queue->available, cursor);
-	while (wants_more(&scan) && dlist_has_next(&queue->available, cursor))
-	{
-		QueuedMessage *queued =
-			dlist_container(QueuedMessage, node, cursor->next);
-
-		dlist_delete(cursor);
-		dlist_insert_after(&queued->node, cursor);
-		if (!key_is_free(&scan, queued))
-		{
-			scan.n_skipped++;
-			continue;
-		}
-		check_inbox(&scan, queued->entry);
-		if (queued->state == MESSAGE_AVAILABLE)
-			reserve(&scan, queued);
-	}
-	dlist_delete(cursor);
+	dlist_push_head(&queue->available, &queue->cursor);
+	while (wants_more(&scan) &&
+		   (queued = next_receivable(&scan, queue)) != NULL)
+		reserve(&scan, queued);
+	dlist_delete(&queue->cursor);
 
 	note_what_waits(&scan, queue);
 	return scan.n_reserved;
+}
+
+bool
+reservation_would_receive(ReceiverQueue *queue)
+{
+	static const Request for_one = {.max_messages = 1};
+	QueueScan scan = {++n_scans, &(ReservingXact){0}, &for_one,
+					  &(ByteBuffer){0}};
+
+	dlist_push_head(&queue->available, &queue->cursor);
+	scan.n_reserved = next_receivable(&scan, queue) != NULL;
+	dlist_delete(&queue->cursor);
+
+	note_what_waits(&scan, queue);
+	return scan.n_reserved > 0;
 }
 
 /* The delay grows with each attempt, up to a limit. */

@@ -11,14 +11,25 @@
 #include "relay/loop/request.h"
 #include "relay/receive/receiver_queue.h"
 
+typedef struct SchemaUse
+{
+	const char *partition; /* under a pattern; otherwise NULL */
+	uint64 version;
+} SchemaUse;
+
 /*
  * Reserve messages for a request, append them to the response, and return
- * their number.  Their schema versions, of 8 bytes each, are appended too, but
- * not twice in a row.  The caller must be in a transaction.
+ * their number.  Their SchemaUses are appended too, but not twice in a row.
+ * The caller must be in a transaction.
  */
 extern int reservation_receive(ReceiverQueue *queue, ReservingXact *reserver,
 							   const Request *request, ByteBuffer *response,
 							   ByteBuffer *schema_versions);
+
+/*
+ * Whether a new xact would get a message.  The caller must be in a transaction.
+ */
+extern bool reservation_would_receive(ReceiverQueue *queue);
 
 extern void reservation_nack(ReceiverQueue *queue,
 							 const ReservingXact *reserver,

@@ -19,7 +19,8 @@
  *    and must not trust its cursor.
  * 4. Otherwise messages may be lost.  That is recorded, and the subscription
  *    is created at the start, to keep what is left.  It receives nothing until
- *    a seek.
+ *    a seek.  But under a pattern, topics may well be deleted and made again,
+ *    and the compacted view outlasts trimming, so those two just go on.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,6 +43,7 @@ open_helper(Subscription *subscription, PartitionConsumer *partition,
 	options.subscription = subscription->def.broker_name;
 	options.name = "pg_pulsar";
 	options.from_earliest = true;
+	options.needs_existing_topic = subscription->def.is_pattern;
 	options.arg = partition;
 	partition->helper = consumer_open(subscription->client, &options);
 }
@@ -171,14 +173,36 @@ store_position(Subscription *subscription, PartitionConsumer *partition,
 }
 
 static void
+start_over(Subscription *subscription, PartitionConsumer *partition)
+{
+	ereport(
+		LOG,
+		(errmsg(
+			"subscription \"%s\" is gone from topic \"%s\", and is created again at its start",
+			subscription->def.name,
+			cstring_from_utf8_string(partition->name))));
+	partition->is_added_later = true;
+	partition->sampled_at = 0;
+	partition->resume_step = RESUME_CHECKED;
+}
+
+static void
 resume_or_give_up(Subscription *subscription, PartitionConsumer *partition)
 {
+	bool is_trimmed =
+		position_compare(partition->topic_start, partition->resume_at) > 0;
+
+	if (is_trimmed && !partition->is_resuming &&
+		(subscription->def.is_pattern || subscription->def.compacted))
+	{
+		start_over(subscription, partition);
+		return;
+	}
 	if (!store_position(
 			subscription, partition,
 			(StoredPosition){partition->resume_at, .is_lost = true}))
 		return;
-	partition->is_lost =
-		position_compare(partition->topic_start, partition->resume_at) > 0;
+	partition->is_lost = is_trimmed;
 	partition->is_resuming = !partition->is_lost;
 	if (partition->is_lost)
 	{

@@ -83,6 +83,44 @@ subscription_clear_queue(Subscription *subscription)
 	look_for_redriven(subscription);
 }
 
+PartitionConsumer *
+subscription_add_partition(Subscription *subscription, int32 number)
+{
+	MemoryContext caller = MemoryContextSwitchTo(subscription->memory);
+	PartitionConsumer *partition = palloc0(sizeof(PartitionConsumer));
+
+	partition->number = number;
+	partition->broker_name = subscription->def.broker_name;
+	partition->queue = &subscription->queue;
+	subscription->partitions = lappend(subscription->partitions, partition);
+	MemoryContextSwitchTo(caller);
+	return partition;
+}
+
+int
+subscription_partition_index(const Subscription *subscription, int32 partition)
+{
+	int low = 0;
+	int high = list_length(subscription->partitions);
+
+	if (!subscription->def.is_pattern)
+		return Max(partition, 0) < high ? Max(partition, 0) : -1;
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+		const PartitionConsumer *found =
+			list_nth(subscription->partitions, middle);
+
+		if (found->number == partition)
+			return middle;
+		if (found->number < partition)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return -1;
+}
+
 void
 subscription_close_partitions(Subscription *subscription)
 {
@@ -125,6 +163,7 @@ subscription_destroy(Subscription *subscription)
 	activity_end(&subscription->queue.activity);
 	(void) hash_search(set->by_id, &subscription->def.id, HASH_REMOVE, NULL);
 	set->all = list_delete_ptr(set->all, subscription);
+	buffer_free(&subscription->discovery.listed);
 	MemoryContextDelete(subscription->memory);
 }
 
@@ -184,7 +223,20 @@ subscription_redefine(Subscription *subscription, const SubscriptionDef *def)
 {
 	ListCell *cell;
 
+	/* One that is dropped and created again may have another pattern. */
+	if (def->is_pattern && (strcmp(def->topic, subscription->def.topic) != 0 ||
+							subscription_is_dropped(def) !=
+								subscription_is_dropped(&subscription->def)))
+	{
+		partition_count_cancel(&subscription->count, subscription->client);
+		subscription->was_counted = subscription->has_new_count = false;
+		subscription->count_at = 0;
+	}
+	if (strcmp(NameStr(def->notify), NameStr(subscription->def.notify)) != 0)
+		subscription->notification = (Notification){0};
+
 	if (def->type != subscription->def.type ||
+		def->compacted != subscription->def.compacted ||
 		def->must_seek != subscription->def.must_seek)
 		subscription_close_partitions(subscription);
 	if (def->must_seek != subscription->def.must_seek)
@@ -229,11 +281,13 @@ subscription_is_ready(const Subscription *subscription)
 	foreach(cell, subscription->partitions)
 		if (!partition_is_usable(lfirst(cell)))
 			return false;
-	return subscription->partitions != NIL && !subscription->def.must_seek;
+	return subscription->was_counted && !subscription->def.must_seek &&
+		   subscription->count.failure.sqlstate !=
+			   ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
 const Failure *
-subscription_failure(const Subscription *subscription)
+subscription_any_failure(const Subscription *subscription)
 {
 	ListCell *cell;
 
@@ -242,10 +296,50 @@ subscription_failure(const Subscription *subscription)
 	foreach(cell, subscription->partitions)
 		if (((PartitionConsumer *) lfirst(cell))->failure.sqlstate != 0)
 			return &((PartitionConsumer *) lfirst(cell))->failure;
-	return subscription->partitions == NIL &&
+	return (subscription->partitions == NIL || subscription->def.is_pattern) &&
 				   subscription->count.failure.sqlstate != 0
 			   ? &subscription->count.failure
 			   : NULL;
+}
+
+/* A pattern does, for as long as some topic has not failed. */
+static bool
+goes_on_in_part(const Subscription *subscription)
+{
+	ListCell *cell;
+
+	if (!subscription->def.is_pattern || subscription->def.must_seek ||
+		subscription->def.unsubscribe || subscription->rewound.sqlstate != 0)
+		return false;
+	foreach(cell, subscription->partitions)
+		if (((PartitionConsumer *) lfirst(cell))->failure.sqlstate == 0)
+			return true;
+	return false;
+}
+
+const Failure *
+subscription_failure(const Subscription *subscription)
+{
+	return goes_on_in_part(subscription)
+			   ? NULL
+			   : subscription_any_failure(subscription);
+}
+
+/* It counts as ready once it reads some topic, and tells of any other. */
+static void
+report_in_part(const Subscription *subscription, SubscriptionReport *report)
+{
+	const Failure *failure = subscription_any_failure(subscription);
+	ListCell *cell;
+
+	foreach(cell, subscription->partitions)
+		report->is_ready |= partition_is_usable(lfirst(cell));
+	if (failure == NULL)
+		return;
+	report->unreadable = *failure;
+	if (failure->detail[0] != '\0')
+		failure_reword(&report->unreadable, "%s (%s)", failure->message,
+					   failure->detail);
 }
 
 /* Also report the txn_nack reason of the message whose delay ends last. */
@@ -287,6 +381,8 @@ subscription_report(Subscription *subscription, SubscriptionReport *report)
 	report->unreadable = subscription->unreadable.sqlstate != 0
 							 ? subscription->unreadable
 							 : subscription->damaged;
+	if (goes_on_in_part(subscription))
+		report_in_part(subscription, report);
 
 	report->n_open = subscription->parking.n_messages;
 	dlist_foreach(iterator, &subscription->queue.in_order)

@@ -29,9 +29,32 @@ typedef struct Parking
 	int64 counted_number;
 } Parking;
 
+/* See discovery.c.  All zeroes is the initial state. */
+typedef struct Discovery
+{
+	HTAB *by_name;
+	int32 last_number;
+	bool must_store;
+	XLogRecPtr stored_lsn; /* new numbers wait for this to be replicated */
+
+	uint64 n_listings;
+	const char *next_pattern; /* whose namespace is yet to be listed */
+	ByteBuffer listed;		  /* names, each with its NUL */
+} Discovery;
+
+/* See notification.c.  Likewise. */
+typedef struct Notification
+{
+	bool is_outstanding; /* sent, and the queue has not been drained since */
+	uint64 seen_version; /* of the queue, when nothing was waiting */
+	TimestampTz not_before;
+	TimestampTz repeat_at;
+} Notification;
+
 /* One server's subscriptions. */
 typedef struct SubscriptionSet
 {
+	const Server *server;
 	List *all;
 	HTAB *by_id;
 	Activities activities;
@@ -48,11 +71,14 @@ typedef struct Subscription
 
 	Client *client;	  /* NULL while disconnected */
 	List *partitions; /* PartitionConsumers, by number */
-	bool was_counted; /* a partition count has succeeded */
+	bool was_counted; /* a partition count, or a listing, has succeeded */
 	PartitionCount count;
 	bool has_new_count;
 	TimestampTz count_at; /* when to count the partitions again */
 	int count_delay_ms;
+	Discovery discovery;
+	Notification notification;
+	TimestampTz progress_at; /* see compacted_view.c */
 
 	double message_size; /* estimate in bytes; see prefetch.c */
 	bool must_recheck_inbox;
@@ -98,6 +124,10 @@ extern bool subscription_has_acks_under_way(Subscription *subscription);
 extern void subscription_redefine(Subscription *subscription,
 								  const SubscriptionDef *def);
 
+/* Add one at the end of the list. */
+extern PartitionConsumer *subscription_add_partition(Subscription *subscription,
+													 int32 number);
+
 extern void subscription_close_partitions(Subscription *subscription);
 
 /*
@@ -115,13 +145,26 @@ extern bool subscription_is_ready(const Subscription *subscription);
 /* What keeps it from receiving, or NULL. */
 extern const Failure *subscription_failure(const Subscription *subscription);
 
+/* Or else, what keeps a pattern from some of its topics. */
+extern const Failure *subscription_any_failure(
+	const Subscription *subscription);
+
 extern void subscription_report(Subscription *subscription,
 								SubscriptionReport *report);
+
+/*
+ * Find the partition of a message id.  The result is -1 or NULL if the id is
+ * made up, or its topic has been deleted.
+ */
+extern int subscription_partition_index(const Subscription *subscription,
+										int32 partition);
 
 static inline PartitionConsumer *
 subscription_partition(const Subscription *subscription, int32 partition)
 {
-	return list_nth(subscription->partitions, Max(partition, 0));
+	int index = subscription_partition_index(subscription, partition);
+
+	return index >= 0 ? list_nth(subscription->partitions, index) : NULL;
 }
 
 #endif /* RELAY_RECEIVE_SUBSCRIPTION_H */

@@ -16,8 +16,11 @@
 
 #include "relay/loop/loop.h"
 #include "relay/receive/acks.h"
+#include "relay/receive/compacted_view.h"
 #include "relay/receive/dead_letters.h"
+#include "relay/receive/discovery.h"
 #include "relay/receive/inbox_pruning.h"
+#include "relay/receive/notification.h"
 #include "relay/receive/parking.h"
 #include "relay/receive/prefetch.h"
 #include "relay/receive/replay.h"
@@ -26,6 +29,9 @@
 #include "relay/receive/subscription_loop.h"
 
 #define LONGEST_RETRY_MS 2000
+
+/* A broker that is asked to open thousands at once answers none in time. */
+#define MAX_OPENING_PARTITIONS 100
 
 static void
 on_partitions_counted(void *arg)
@@ -41,7 +47,6 @@ match_partitions_to_count(Subscription *subscription)
 {
 	const PartitionCount *count = &subscription->count;
 	bool is_partitioned = count->n_partitions > 0;
-	MemoryContext caller = MemoryContextSwitchTo(subscription->memory);
 
 	/* Partitions are only ever added, unless the topic was made anew. */
 	if (subscription->partitions != NIL &&
@@ -58,17 +63,13 @@ match_partitions_to_count(Subscription *subscription)
 	for (uint32 index = list_length(subscription->partitions);
 		 index < partition_count_total(count); index++)
 	{
-		PartitionConsumer *partition = palloc0(sizeof(PartitionConsumer));
+		PartitionConsumer *partition = subscription_add_partition(
+			subscription, is_partitioned ? (int32) index : NOT_PARTITIONED);
 
-		partition->number = is_partitioned ? (int32) index : NOT_PARTITIONED;
-		partition->broker_name = subscription->def.broker_name;
-		partition->queue = &subscription->queue;
 		partition->is_added_later = subscription->was_counted;
 		partition_count_name(count, index, partition->name);
-		subscription->partitions = lappend(subscription->partitions, partition);
 	}
 	subscription->was_counted = true;
-	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -91,11 +92,42 @@ count_partitions(Subscription *subscription)
 								subscription);
 }
 
+static bool
+is_opening(const PartitionConsumer *partition)
+{
+	return !partition->is_open &&
+		   (partition->consumer != NULL || partition->helper != NULL);
+}
+
+static void
+advance_partitions(Subscription *subscription)
+{
+	int n_opening = 0;
+	ListCell *cell;
+
+	foreach(cell, subscription->partitions)
+		n_opening += is_opening(lfirst(cell));
+	foreach(cell, subscription->partitions)
+	{
+		PartitionConsumer *partition = lfirst(cell);
+
+		if (n_opening >= MAX_OPENING_PARTITIONS && !partition->is_open &&
+			!is_opening(partition))
+			continue;
+		n_opening -= is_opening(partition);
+		if (resumption_advance(subscription, partition))
+			partition_consumer_advance(partition, subscription->client,
+									   &subscription->def,
+									   &subscription->queue);
+		n_opening += is_opening(partition);
+	}
+}
+
 /* Seek or unsubscribe.  Returns true once every partition has done so. */
 static bool
 change_cursors(Subscription *subscription)
 {
-	bool all_done = subscription->partitions != NIL;
+	bool all_done = subscription->was_counted;
 	ListCell *cell;
 
 	foreach(cell, subscription->partitions)
@@ -138,7 +170,8 @@ seek(Subscription *subscription)
 		!subscription_try_lock(subscription, &def))
 		return;
 
-	if (!replay_delete_parked(subscription))
+	if (!replay_delete_parked(subscription) ||
+		(def.compacted && !compacted_view_note_seek(subscription)))
 	{
 		loop_commit_xact();
 		return;
@@ -167,11 +200,13 @@ advance(Subscription *subscription, Client *client)
 	ListCell *cell;
 
 	subscription->client = client;
-	count_partitions(subscription);
-	foreach(cell, subscription->partitions)
-		if (resumption_advance(subscription, lfirst(cell)))
-			partition_consumer_advance(lfirst(cell), client, def,
-									   &subscription->queue);
+	if (!def->is_pattern)
+		count_partitions(subscription);
+	else if (!discovery_advance(subscription))
+		return true;
+	advance_partitions(subscription);
+	if (def->compacted && !def->unsubscribe)
+		compacted_view_advance(subscription);
 
 	consumer_workers_advance(&subscription->workers, def,
 							 workers_may_run(subscription));
@@ -206,6 +241,7 @@ advance(Subscription *subscription, Client *client)
 	parking_advance(subscription);
 	foreach(cell, subscription->partitions)
 		inbox_pruning_advance(subscription, lfirst(cell));
+	notification_advance(subscription);
 	return true;
 }
 
@@ -220,6 +256,7 @@ has_work(Subscription *subscription)
 		   subscription->rewound.sqlstate != 0 ||
 		   subscription->unreadable.sqlstate != 0 ||
 		   subscription->must_recheck_inbox ||
+		   discovery_has_work(subscription) ||
 		   subscription->workers.is_wanted ||
 		   !subscription->workers.is_current ||
 		   subscription_has_acks_under_way(subscription) ||
@@ -245,12 +282,16 @@ next_work_at(Subscription *subscription)
 		return 0;
 	if (!subscription->count.is_pending)
 		time = Min(time, subscription->count_at);
+	time = Min(time, notification_due(subscription));
 	foreach(cell, subscription->partitions)
 	{
 		const PartitionConsumer *partition = lfirst(cell);
 
-		if (partition->first_received != NULL || partition->must_store_position)
+		if (partition->first_received != NULL ||
+			partition->must_store_position || !partition_may_receive(partition))
 			return 0;
+		if (partition->is_compacted && progress_is_behind(&partition->progress))
+			time = Min(time, subscription->progress_at);
 		time = Min(time, inbox_pruning_due(partition));
 	}
 	return time;

@@ -84,15 +84,6 @@ next_partition(List *subscriptions, ByteReader *ids, MessageId *id)
 	return NULL;
 }
 
-/* NULL for an id that is made up, or from before its topic was re-created. */
-static PartitionConsumer *
-partition_of_id(const Subscription *subscription, const MessageId *id)
-{
-	return Max(id->partition, 0) < list_length(subscription->partitions)
-			   ? subscription_partition(subscription, id->partition)
-			   : NULL;
-}
-
 bool
 txn_acks_can_be_staged(List *subscriptions, const CommitGroup *group,
 					   Failure *refusal)
@@ -103,10 +94,11 @@ txn_acks_can_be_staged(List *subscriptions, const CommitGroup *group,
 
 	while ((subscription = next_partition(subscriptions, &ids, &id)) != NULL)
 	{
-		PartitionConsumer *partition = partition_of_id(subscription, &id);
-		const Failure *failure = subscription_failure(subscription);
+		PartitionConsumer *partition =
+			subscription_partition(subscription, id.partition);
+		const Failure *failure = subscription_any_failure(subscription);
 
-		if (subscription->partitions != NIL &&
+		if (subscription->was_counted &&
 			(partition == NULL || partition_is_usable(partition)))
 			continue;
 		if (failure != NULL && !failure->transient)
@@ -126,7 +118,8 @@ begin_staged(List *subscriptions, const CommitGroup *group)
 
 	while ((subscription = next_partition(subscriptions, &ids, &id)) != NULL)
 	{
-		PartitionConsumer *partition = partition_of_id(subscription, &id);
+		PartitionConsumer *partition =
+			subscription_partition(subscription, id.partition);
 
 		if (partition != NULL && partition_takes_txn_acks(partition))
 			partitions = list_append_unique_ptr(partitions, partition);
@@ -183,7 +176,8 @@ add_staged(ByteBuffer *commands, const Subscription *subscription,
 
 		if (entry->queue == &subscription->queue &&
 			broker_takes_entry(subscription, entry))
-			add_staged_entry(ack_command_for(commands, entry), entry);
+			add_staged_entry(ack_command_for(subscription, commands, entry),
+							 entry);
 	}
 }
 
@@ -290,8 +284,9 @@ add_committed(ByteBuffer *commands, Subscription *subscription)
 		entry->is_acked_whole =
 			entry->is_acked_in_txn && entry_may_ack_whole(entry);
 		if (entry->is_acked_in_txn)
-			ack_command_add_state(ack_command_for(commands, entry), entry,
-								  MESSAGE_IN_TXN);
+			ack_command_add_state(
+				ack_command_for(subscription, commands, entry), entry,
+				MESSAGE_IN_TXN);
 	}
 }
 
