@@ -44,7 +44,8 @@ decode_by_schema(const EventReader *reader, const Received *received,
 	if (!schema_version_number(received->schema_version, &version))
 		return decode(codec_for_no_schema(), &received->message);
 	source = reader->source;
-	source.key.version = version;
+	version_key_set(&source.key, &reader->source.key.server,
+					cstring_from_bytes(received->topic), version);
 	return writer_schema_decode(
 		&source, timestamp_from_unix_ms(received->id.publish_time),
 		&received->message, decode);
@@ -99,6 +100,8 @@ read_layout(EventReader *reader, Bytes text)
 	reader->layout_text = text;
 	if (!layout_parse(cstring_from_utf8(text), reader->layout))
 		raise_bad_property(LAYOUT_PROPERTY);
+	if (reader->has_many_sources)
+		reader->layout->since = 0;
 	MemoryContextSwitchTo(caller);
 	return reader->layout;
 }
@@ -115,7 +118,7 @@ read_properties(EventReader *reader, const Message *message)
 		return event;
 	event.layout = read_layout(reader, layout);
 	event.make_text = published_text;
-	if (truncated_at.data != NULL &&
+	if (truncated_at.data != NULL && !reader->has_many_sources &&
 		((event.truncated_at =
 			  strtoll(cstring_from_utf8(truncated_at), &end, 10)) <= 0 ||
 		 *end != '\0'))
@@ -194,6 +197,14 @@ read_change(const EventReader *reader, const Received *received,
 	event->kind = kind_of_operation(envelope.operation);
 	event->row = event->kind == EVENT_DELETE ? envelope.before : envelope.after;
 	event->sent_at = envelope.sent_at;
+	if (event->kind == EVENT_TRUNCATE && reader->has_many_sources)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot apply the truncation of topic \"%s\" to a table that a pattern fills",
+				 cstring_from_utf8(received->topic)),
+			 errhint("Delete that topic's rows, and skip the message.")));
 	if ((event->kind == EVENT_WRITE || event->kind == EVENT_DELETE) &&
 		event->row.pairs == NULL)
 		ereport(ERROR,
@@ -246,7 +257,8 @@ read_flat_row(const EventReader *reader, const Received *received,
 EventReader
 event_reader_create(const ConsumerXact *xact, SinkMode mode)
 {
-	EventReader reader = {mode, CurrentMemoryContext};
+	EventReader reader = {mode, CurrentMemoryContext,
+						  .has_many_sources = xact->subscription.is_pattern};
 
 	schema_source_set(&reader.source, batch_server(xact),
 					  xact->subscription.topic);

@@ -47,6 +47,9 @@ typedef struct EventReader
 	Bytes layout_text;	  /* the last that was parsed */
 	Layout *layout;
 	SchemaSource source;
+
+	/* So none of them may empty the table, rename a column or outdate a row. */
+	bool has_many_sources;
 } EventReader;
 
 extern EventReader event_reader_create(const ConsumerXact *xact, SinkMode mode);
