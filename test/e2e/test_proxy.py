@@ -51,6 +51,12 @@ def test_a_proxy_is_verified_by_name_through_an_intermediate_authority(db, sql, 
     assert texts(Source(secure_topic, "s").take(sql)) == ["hello"]
 
 
+def test_a_pattern_is_listed_through_it_for_an_ordinary_login(sql, secure_topic):
+    sql.call("txn_wait", sql.send(secure_topic.name, "hello"))
+    sql.call("subscribe", "s", pattern=f"{secure_topic.name}*")
+    assert texts(Source(secure_topic, "s").take(sql)) == ["hello"]
+
+
 # A refusal that went unnoticed would end in a timeout, and now that outlasts the test.
 @pytest.mark.private_cluster({"pulsar.broker_timeout": "10min"})
 @pytest.mark.both_modes
