@@ -84,6 +84,30 @@ def test_payment(db, sql, named):
     assert paid == [("ada", {"order": 1}), ("bob", {"order": 2})]
 
 
+def test_tenants(db, sql, named):
+    run(db, "tenants.sql")
+    named("usage-acme").publish(['{"units": 2}', '{"units": 3}'])
+    named("usage-zenith").publish(['{"units": 7}'])
+    usage = "TABLE tenant_usage ORDER BY 1"
+    wait_until(lambda: sql.rows(usage) == [("acme", 5), ("zenith", 7)], "the sums")
+
+
+def test_prices(db, sql, named):
+    def wait_for_prices(*wanted):
+        wait_until(lambda: sql.value("SELECT to_regclass('prices')"), "the table")
+        wait_until(lambda: sql.rows("TABLE prices ORDER BY 1") == list(wanted), "the prices")
+
+    named("prices").publish([Outgoing(b"1", "jam"), Outgoing(b"2", "tea"), Outgoing(b"3", "jam")])
+    command = [sys.executable, EXAMPLES / "prices.py", ""]
+    with subprocess.Popen(command, env=db.cluster.environment(db.name)) as program:
+        try:
+            wait_for_prices(("jam", 3), ("tea", 2))
+            named("prices").publish([Outgoing(None, "tea")])
+            wait_for_prices(("jam", 3))
+        finally:
+            program.terminate()
+
+
 def test_batches(db, sql, named):
     run(db, "batches.sql")
     clicks = named("clicks")
