@@ -129,6 +129,24 @@ def test_a_pattern_with_transactional_acks_is_dropped_and_resumed(sql, topic, ne
     Source(topic, "s").wait_until_empty()
 
 
+def test_a_pattern_starts_at_latest_in_a_migration(broker, new_database, topic):
+    """The relay starts such a subscription over at the commit."""
+    fill(topic)
+    sql = new_database().connect()
+    with sql.transaction():
+        sql.execute(f"""
+            CREATE EXTENSION pg_pulsar;
+            CREATE SERVER pulsar FOREIGN DATA WRAPPER pulsar
+                OPTIONS (service_url '{broker.service_url}')""")
+        sql.call("subscribe", "s", pattern=f"{topic.name}*", compacted=True, start="latest")
+    assert_nothing_else(sql, topic)
+
+    sql.call("drop_subscription", "s", unsubscribe=True)
+    wait_until(lambda: not sql.rows("TABLE pulsar.subscription_catalog"), "the unsubscribing")
+    for table in ["matches", "options", "positions"]:
+        assert sql.rows(f"TABLE pulsar.subscription_{table}") == []
+
+
 def test_a_message_that_waits_is_not_passed(db, sql, topic):
     topic.publish([Outgoing(n.encode(), key=n) for n in numbered(5)])
     sql.call("subscribe", "s", topic.name, compacted=True)

@@ -282,6 +282,19 @@ def test_a_pattern_is_widened_by_dropping_it_and_keeps_its_claims(sql, family):
     assert_nothing_else(sql, family["a"])
 
 
+def test_a_name_that_the_database_cannot_hold_keeps_its_ids(broker, new_database, family):
+    db = new_database("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    db.add_server(broker.service_url)
+    sql = db.connect()
+    family["日本"].publish(["m"])
+    family.subscribe(sql)
+    with sql.transaction():
+        (message,) = sql.receive("s")
+    db.restart_relay()
+    assert [(m.id, m.topic) for m in take(sql, 1)] == [(message.id, message.topic)]
+    assert sql.column("SELECT topic FROM pulsar.matched_topics") == [message.topic]
+
+
 def test_ids_and_claims_survive_a_dump(db, sql, family, new_database):
     family["b"].publish(["acknowledged", "leased"])
     family.subscribe(sql)

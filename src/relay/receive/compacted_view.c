@@ -66,7 +66,9 @@ check_cursor(Subscription *subscription, PartitionConsumer *partition)
 	StoredPosition stored = {progress->cursor};
 
 	if (!position_read(&def->id, partition->number, &stored) &&
-		!def->must_seek && (def->from_earliest || partition->is_added_later))
+		!def->must_seek &&
+		(def->from_earliest ||
+		 (partition->is_added_later && !partition->may_be_initial)))
 		stored.position = (Position){0, 0};
 	progress->done = progress->received =
 		position_min(stored.position, progress->cursor);

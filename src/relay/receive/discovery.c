@@ -137,6 +137,12 @@ begin_reading(Subscription *subscription, KnownMatch *match)
 {
 	match->partition = subscription_add_partition(subscription, UNNUMBERED);
 	match->partition->is_added_later = !match->row.is_initial;
+
+	/* The initial ones that subscribe() has waited for may not be stored yet.
+	 */
+	match->partition->may_be_initial =
+		!subscription->was_counted &&
+		subscription->discovery.last_number < FIRST_MATCH;
 	strlcpy(match->partition->name, match->name, PARTITION_NAME_SIZE);
 }
 

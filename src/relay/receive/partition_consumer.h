@@ -92,6 +92,7 @@ typedef struct PartitionConsumer
 	const char *broker_name; /* of its subscription */
 
 	bool is_added_later; /* appeared after the first partition count */
+	bool may_be_initial; /* or only seems to have; see discovery.c */
 
 	Consumer *consumer;
 	int max_size_kb; /* the size limit that it was opened with */
