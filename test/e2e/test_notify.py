@@ -113,7 +113,7 @@ def test_the_channel_is_kept_changed_and_removed(db, sql, topic):
     assert channel.within(0.3) == []
 
 
-@pytest.mark.private_cluster()
+@pytest.mark.private_cluster
 def test_a_stuck_notifier_holds_up_neither_the_relay_nor_for_good(cluster, db, sql, topic, channel):
     """A commit that waits for a standby keeps the lock that all notifiers need."""
     relay, stuck = db.relay_pid(), db.connect()
