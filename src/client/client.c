@@ -113,14 +113,50 @@ report_partitions(Call *call, const Reply *reply,
 		((PartitionsCallback) call->callback)(call->arg, reply, count);
 }
 
-void
-client_count_partitions(Client *client, const char *topic,
-						PartitionsCallback callback, void *arg)
+static void
+count_partitions(Client *client, const char *topic, bool needs_existing_topic,
+				 PartitionsCallback callback, void *arg)
 {
 	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
 
 	call->report = report_partitions;
+	call->needs_existing_topic = needs_existing_topic;
 	lookup_partitions(call, topic, call_finish);
+}
+
+void
+client_count_partitions(Client *client, const char *topic,
+						PartitionsCallback callback, void *arg)
+{
+	count_partitions(client, topic, false, callback, arg);
+}
+
+void
+client_count_existing_partitions(Client *client, const char *topic,
+								 PartitionsCallback callback, void *arg)
+{
+	count_partitions(client, topic, true, callback, arg);
+}
+
+static void
+report_topics(Call *call, const Reply *reply, const Pb__BaseCommand *response)
+{
+	const Pb__CommandGetTopicsOfNamespaceResponse *list =
+		response ? response->gettopicsofnamespaceresponse : NULL;
+
+	((TopicsCallback) call->callback)(call->arg, reply,
+									  list ? list->topics : NULL,
+									  list ? list->n_topics : 0);
+}
+
+void
+client_list_topics(Client *client, const char *name_space,
+				   TopicsCallback callback, void *arg)
+{
+	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
+
+	call->report = report_topics;
+	lookup_topics(call, name_space, call_finish);
 }
 
 static void

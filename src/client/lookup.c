@@ -104,6 +104,8 @@ ask_for_partitions(Call *call)
 
 	question.topic = call->inquiry.topic;
 	question.request_id = call->listener.id;
+	if (call->needs_existing_topic)
+		PROTO_SET(&question, metadata_auto_creation_enabled, false);
 	call_request(call, PB__TYPE__PARTITIONED_METADATA, &question.base,
 				 conclude);
 }
@@ -121,6 +123,18 @@ ask_for_schema(Call *call)
 		PROTO_SET_BYTES(&question, schema_version, buffer_bytes(&version));
 	call_request(call, PB__TYPE__GET_SCHEMA, &question.base, conclude);
 	buffer_free(&version);
+}
+
+static void
+ask_for_topics(Call *call)
+{
+	Pb__CommandGetTopicsOfNamespace question =
+		PB__COMMAND_GET_TOPICS_OF_NAMESPACE__INIT;
+
+	question.namespace_ = call->inquiry.topic;
+	question.request_id = call->listener.id;
+	call_request(call, PB__TYPE__GET_TOPICS_OF_NAMESPACE, &question.base,
+				 conclude);
 }
 
 static void
@@ -209,6 +223,12 @@ lookup_schema(Call *call, const char *topic, int64_t version, CallStep done)
 {
 	call->schema_version = version;
 	inquire(call, topic, ask_for_schema, done);
+}
+
+void
+lookup_topics(Call *call, const char *name_space, CallStep done)
+{
+	inquire(call, name_space, ask_for_topics, done);
 }
 
 void
