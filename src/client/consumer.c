@@ -379,6 +379,29 @@ consumer_backlog_end(Consumer *consumer, PositionCallback callback, void *arg)
 }
 
 static void
+report_backlog_size(Call *call, const Reply *reply,
+					const Pb__BaseCommand *response)
+{
+	((CountCallback) call->callback)(
+		call->arg, reply,
+		response != NULL ? response->consumerstatsresponse->msgbacklog : 0);
+}
+
+void
+consumer_backlog_size(Consumer *consumer, CountCallback callback, void *arg)
+{
+	Call *call =
+		endpoint_new_call(consumer->endpoint, (AnyCallback) callback, arg);
+	Pb__CommandConsumerStats request = PB__COMMAND_CONSUMER_STATS__INIT;
+
+	call->report = report_backlog_size;
+	request.request_id = call->listener.id;
+	request.consumer_id = consumer->endpoint->listener.id;
+	endpoint_request(call, PB__TYPE__CONSUMER_STATS, &request.base,
+					 call_finish);
+}
+
+static void
 on_seek_answered(Call *call, const Reply *reply,
 				 const Pb__BaseCommand *response)
 {

@@ -123,6 +123,12 @@ extern void consumer_backlog_start(Consumer *consumer,
 extern void consumer_backlog_end(Consumer *consumer, PositionCallback callback,
 								 void *arg);
 
+typedef void (*CountCallback)(void *arg, const Reply *reply, uint64_t count);
+
+/* Ask how many entries the subscription has not acknowledged. */
+extern void consumer_backlog_size(Consumer *consumer, CountCallback callback,
+								  void *arg);
+
 /*
  * Move the subscription to a publish time.  The broker drops its consumers to
  * do so; this one gets its answer first, and then fails.

@@ -18,8 +18,8 @@
 /* Most responses report failure just by having an error code. */
 #define RESPONSE(body) OUTCOME(body, request_id, (body)->has_error)
 
-/* Those about schemas have their own names for the error's fields. */
-#define SCHEMA_RESPONSE(body)                                                  \
+/* Some have their own names for the error's fields. */
+#define CODED_RESPONSE(body)                                                   \
 	((CommandSummary){(body)->request_id, (body)->has_error_code,              \
 					  (body)->error_code, (body)->error_message})
 
@@ -70,9 +70,11 @@ command_summarize(const Pb__BaseCommand *command)
 		case PB__TYPE__GET_LAST_MESSAGE_ID_RESPONSE:
 			return FOR_TARGET(command->getlastmessageidresponse->request_id);
 		case PB__TYPE__GET_SCHEMA_RESPONSE:
-			return SCHEMA_RESPONSE(command->getschemaresponse);
+			return CODED_RESPONSE(command->getschemaresponse);
 		case PB__TYPE__GET_OR_CREATE_SCHEMA_RESPONSE:
-			return SCHEMA_RESPONSE(command->getorcreateschemaresponse);
+			return CODED_RESPONSE(command->getorcreateschemaresponse);
+		case PB__TYPE__CONSUMER_STATS_RESPONSE:
+			return CODED_RESPONSE(command->consumerstatsresponse);
 		case PB__TYPE__ACK_RESPONSE:
 			return RESPONSE(command->ackresponse);
 		case PB__TYPE__TC_CLIENT_CONNECT_RESPONSE:
@@ -105,6 +107,7 @@ command_response_type(Pb__Type request)
 			return PB__TYPE__ACK_RESPONSE;
 		case PB__TYPE__PARTITIONED_METADATA:
 		case PB__TYPE__LOOKUP:
+		case PB__TYPE__CONSUMER_STATS:
 		case PB__TYPE__GET_LAST_MESSAGE_ID:
 		case PB__TYPE__GET_SCHEMA:
 		case PB__TYPE__GET_OR_CREATE_SCHEMA:
