@@ -40,7 +40,10 @@ partition_count_request(PartitionCount *count, Client *client,
 	count->on_answer = on_answer;
 	count->arg = arg;
 	count->is_pending = true;
-	client_count_partitions(client, topic, on_counted, count);
+	if (count->needs_existing_topic)
+		client_count_existing_partitions(client, topic, on_counted, count);
+	else
+		client_count_partitions(client, topic, on_counted, count);
 }
 
 void
@@ -48,7 +51,7 @@ partition_count_cancel(PartitionCount *count, Client *client)
 {
 	if (count->is_pending)
 		client_cancel(client, count);
-	count->is_pending = false;
+	count->is_pending = count->needs_existing_topic = false;
 	count->failure.sqlstate = 0;
 }
 

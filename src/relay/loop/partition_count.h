@@ -15,6 +15,7 @@
 typedef struct PartitionCount
 {
 	const char *topic;
+	bool needs_existing_topic; /* the owner sets this; cancelling clears it */
 	bool is_pending;
 	bool is_known;		 /* it stays so if a later request fails */
 	uint32 n_partitions; /* 0 for an unpartitioned topic */
