@@ -105,6 +105,12 @@ scan_message(TableScan *scan, LOCKMODE mode, const MessageId *id)
 }
 
 void
+parked_scan_for(TableScan *scan, const MessageId *id)
+{
+	scan_message(scan, AccessShareLock, id);
+}
+
+void
 parked_scan_key(TableScan *scan, const pg_uuid_t *subscription, int64 key,
 				int64 after_number)
 {

@@ -26,6 +26,8 @@ typedef struct ParkedMessage
 /* Sets its size. */
 extern void parked_add(ParkedMessage *parked);
 
+extern void parked_scan_for(TableScan *scan, const MessageId *id);
+
 /* Begin a scan by key and number, of one key or of all that follow it. */
 extern void parked_scan_key(TableScan *scan, const pg_uuid_t *subscription,
 							int64 key, int64 after_number);

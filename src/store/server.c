@@ -480,6 +480,13 @@ server_intended_state(const Server *server)
 }
 
 bool
+server_is_only_paused(const Server *server)
+{
+	return server_intended_state(server) == SERVER_IS_PAUSED &&
+		   !server->is_copy && !server->superseded;
+}
+
+bool
 server_is_closed(const Server *server, Failure *failure)
 {
 	const char *name = NameStr(server->name);

@@ -69,6 +69,9 @@ extern void servers_invalidate(void);
 /* With anything but SERVER_IS_RUNNING, the broker must not be contacted. */
 extern ServerState server_intended_state(const Server *server);
 
+/* Whether resume() would make it run. */
+extern bool server_is_only_paused(const Server *server);
+
 /*
  * Whether that is the case; if so, describe it as the error of a call that
  * needs the broker.
