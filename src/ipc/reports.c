@@ -46,6 +46,7 @@ server_slot_acquire(const pg_uuid_t *server)
 		slot->server = *server;
 		slot->is_counted = false;
 		memset(&slot->report, 0, sizeof(ServerReport));
+		slot->sent = (SentTotals){0};
 		slot->in_flight = (InFlight){0};
 	}
 	LWLockRelease(pulsar_shared->lock);
@@ -167,6 +168,27 @@ server_report_read(const pg_uuid_t *server, ServerReport *report)
 	}
 	LWLockRelease(pulsar_shared->lock);
 	return slot != NULL;
+}
+
+SentTotals
+sent_totals_add(const pg_uuid_t *server, SentTotals more)
+{
+	SentTotals totals = {0};
+	ServerSlot *slot;
+
+	LWLockAcquire(pulsar_shared->lock, LW_SHARED);
+	slot = find_slot(MyDatabaseId, server);
+	if (slot != NULL)
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot->sent.n_messages += more.n_messages;
+		slot->sent.n_bytes += more.n_bytes;
+		slot->sent.delivery_us += more.delivery_us;
+		totals = slot->sent;
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(pulsar_shared->lock);
+	return totals;
 }
 
 static void

@@ -26,6 +26,15 @@ extern void server_slot_set_in_flight(ServerSlot *slot,
 extern bool server_slot_has_new_rows(ServerSlot *slot);
 extern void server_slot_take_new_rows(ServerSlot *slot);
 
+/* Returns the new totals. */
+extern SentTotals sent_totals_add(const pg_uuid_t *server, SentTotals more);
+
+static inline SentTotals
+sent_totals(const pg_uuid_t *server)
+{
+	return sent_totals_add(server, (SentTotals){0});
+}
+
 /* For these two the caller holds the lock exclusively. */
 extern void server_slots_reset(Oid database);
 extern void server_slots_free_all(Oid database);

@@ -102,6 +102,14 @@ typedef struct BacklogSize
 	int64 n_bytes;
 } BacklogSize;
 
+/* Of the messages in delivered journal rows. */
+typedef struct SentTotals
+{
+	int64 n_messages;
+	int64 n_bytes;
+	double delivery_us; /* from commit to delivery, summed over the messages */
+} SentTotals;
+
 typedef struct ServerSlot
 {
 	Oid database; /* InvalidOid if the slot is free */
@@ -113,8 +121,9 @@ typedef struct ServerSlot
 	bool is_counted;
 	pg_atomic_uint32 distrust;	   /* nonzero if they may be too high */
 	pg_atomic_uint32 has_new_rows; /* since the relay last looked */
-	slock_t mutex; /* for the rest, which only the relay writes */
+	slock_t mutex; /* for the rest, which only the relay changes */
 	ServerReport report;
+	SentTotals sent;
 	InFlight in_flight;
 } ServerSlot;
 

@@ -43,6 +43,16 @@ find_delivered(TableScan *scan, JournalRow *row, bool any_doubts)
 	return !any_doubts || !doubt_outlasts_witness(row);
 }
 
+/* The row's acknowledgements must have been read. */
+static void
+count_as_sent(const JournalRow *row, TimestampTz now, SentTotals *sent)
+{
+	sent->n_messages += row->n_messages;
+	sent->n_bytes += row->n_bytes - row->acks.len;
+	sent->delivery_us +=
+		Max((double) now - row->committed_at, 0) * row->n_messages;
+}
+
 bool
 journal_update_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 						 List *subscriptions, bool *found_any)
@@ -50,6 +60,8 @@ journal_update_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 	pg_uuid_t *deleted = palloc(ids.len);
 	int n_deleted = 0;
 	int64 n_bytes = 0;
+	TimestampTz now = GetCurrentTimestamp();
+	SentTotals sent = {0};
 	bool complete = true;
 	bool any_doubts;
 
@@ -67,11 +79,14 @@ journal_update_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 						   &server->id);
 		if (find_delivered(&scan, &row, any_doubts))
 		{
-			if (subscriptions != NIL)
+			if (subscriptions != NIL || row.n_messages > 0)
 				journal_get_acks(&scan, &row);
 			if (journal_try_delete(&scan, &row, any_doubts))
 			{
-				acks_queue_row(subscriptions, row.acks);
+				if (subscriptions != NIL)
+					acks_queue_row(subscriptions, row.acks);
+				if (row.n_messages > 0)
+					count_as_sent(&row, now, &sent);
 				deleted[n_deleted++] = row.id;
 				n_bytes += row.n_bytes;
 			}
@@ -81,6 +96,8 @@ journal_update_delivered(const Server *server, Bytes ids, Bookmark bookmark,
 		scan_end(&scan);
 	}
 
+	/* Before the commit, so that whoever sees the rows gone sees this too. */
+	(void) sent_totals_add(&server->id, sent);
 	history_record(&server->id, deleted, n_deleted, false);
 	if (complete && bookmark.stamp != 0)
 		store_bookmark(server, bookmark, false);
