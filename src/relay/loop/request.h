@@ -26,6 +26,8 @@ typedef enum RequestKind
 	REQUEST_STAGE,
 	REQUEST_AWAIT,	 /* answer once an empty receive is worth repeating */
 	REQUEST_REPORT,	 /* a SubscriptionReport follows the response's header */
+	REQUEST_BACKLOG, /* a BacklogReport does */
+	REQUEST_MESSAGE, /* see MessageResponse */
 	REQUEST_SCHEMA,	 /* see SchemaRequest */
 	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
 } RequestKind;
@@ -57,7 +59,11 @@ typedef struct Request
 	TimestampTz wait_until;
 	int64 lease_us;
 
-	/* REQUEST_NACK */
+	/* REQUEST_BACKLOG */
+	TimestampTz as_of;	 /* the broker must have answered since */
+	bool is_one_of_many; /* the other subscriptions' will follow */
+
+	/* REQUEST_NACK, and the first for REQUEST_MESSAGE */
 	MessageId message;
 	int64 delay_us; /* or DEFAULT_DELAY */
 	char reason[REASON_SIZE];
@@ -89,6 +95,8 @@ typedef struct SchemaResponse
 /* How long a session that can do without it waits for the broker. */
 #define SCHEMA_PATIENCE_MS 2000
 
+#define FAILING_KEY_SIZE 1024
+
 typedef struct SubscriptionReport
 {
 	bool is_ready;
@@ -99,8 +107,37 @@ typedef struct SubscriptionReport
 	int64 n_open;				/* fetched, and not acknowledged */
 	uint64 oldest_publish_time; /* of those */
 	char reason[REASON_SIZE];	/* from txn_nack, of a delayed message */
+	int64 n_received;
+	int64 n_acknowledged;
+	bool has_failing;
+	MessageId failing_id;
+	int failing_key_len; /* -1 if it has none */
+	uint8 failing_key[FAILING_KEY_SIZE];
 	int n_workers;
 	Failure workers_failure;
 } SubscriptionReport;
+
+/* What the broker has of a subscription. */
+typedef struct BacklogReport
+{
+	bool has_size;
+	int64 size;		 /* in entries */
+	bool has_oldest; /* if not, an older one may be waiting */
+	uint64 oldest;	 /* since when an unfetched message waits; 0 if none does */
+} BacklogReport;
+
+/* The relay answers a REQUEST_BACKLOG by then, with whatever it knows. */
+#define LONGEST_SURVEY_WAIT_MS 3000
+
+/*
+ * Of an open message in the relay's queue; for any other, nothing is sent.  The
+ * sized schema version and a record follow this.
+ */
+typedef struct MessageResponse
+{
+	int32 attempts;
+	bool is_unreadable;		  /* so the record has at most a key */
+	char reason[REASON_SIZE]; /* why it last failed, if that is known */
+} MessageResponse;
 
 #endif /* RELAY_LOOP_REQUEST_H */
