@@ -13,6 +13,7 @@
 #include "relay/receive/acks.h"
 #include "relay/receive/prefetch.h"
 #include "relay/receive/reservation.h"
+#include "relay/receive/unreadable.h"
 #include "simulation/receiving.h"
 #include "store/inbox.h"
 #include "store/parked.h"
@@ -148,7 +149,14 @@ partition_count_cancel(PartitionCount *count, Client *client)
 {
 }
 
-/* Nor does it park any message, or redrive one. */
+/* Nor does it park any message, redrive one, or meet an unreadable one. */
+
+void
+unreadable_add(Subscription *subscription, PartitionConsumer *partition,
+			   const MessageId *id, const ReceivedEntry *received)
+{
+	abort();
+}
 
 void
 parked_visit_entry(const MessageId *id, ParkedVisitor visit, void *arg)

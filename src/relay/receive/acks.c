@@ -76,18 +76,47 @@ acks_queue(QueuedEntry *entry)
 	loop_run_again();
 }
 
+/* It may be stored and not loaded, or unreadable; see dead_letters.c. */
+static void
+note_unqueued(Subscription *subscription, const MessageId *id)
+{
+	MemoryContext caller;
+
+	if (subscription->parking.n_messages == 0 && !message_id_is_redriven(id) &&
+		subscription->unreadable.sqlstate == 0)
+		return;
+	caller = MemoryContextSwitchTo(subscription->memory);
+	subscription->unqueued_acks =
+		lappend(subscription->unqueued_acks,
+				memcpy(palloc(sizeof(MessageId)), id, sizeof(MessageId)));
+	MemoryContextSwitchTo(caller);
+	loop_run_again();
+}
+
 void
 acks_queue_row(List *subscriptions, Bytes acks)
 {
 	ByteReader reader = {acks};
-	QueuedMessage *queued;
+	MessageId id;
 
-	while ((queued = next_acked_message(subscriptions, &reader)) != NULL)
+	while (message_id_take(&reader, &id))
 	{
-		if (queued->state > MESSAGE_CLAIMED)
+		Subscription *subscription =
+			subscription_find(subscriptions, id.subscription);
+		QueuedMessage *queued;
+
+		if (subscription == NULL)
 			continue;
-		queued_message_close(queued, MESSAGE_ACK_DUE);
-		acks_queue(queued->entry);
+		activity_wake(&subscription->queue.activity);
+		subscription->queue.counts.n_acknowledged++;
+		queued = receiver_queue_find(&subscription->queue, &id);
+		if (queued == NULL)
+			note_unqueued(subscription, &id);
+		else if (queued->state <= MESSAGE_CLAIMED)
+		{
+			queued_message_close(queued, MESSAGE_ACK_DUE);
+			acks_queue(queued->entry);
+		}
 	}
 }
 

@@ -145,7 +145,10 @@ partition_consumer_close(PartitionConsumer *partition, ReceiverQueue *queue)
 	partition->replay.step = REPLAY_UNKNOWN;
 	partition->is_open = partition->has_failed =
 		partition->cursor_change_is_sent = false;
-	partition->has_overflowed = partition->has_unreadable = false;
+	partition->has_overflowed = partition->has_more_unreadable = false;
+	partition->fetched = (Fetched){0};
+	list_free_deep(partition->unreadable);
+	partition->unreadable = NIL;
 	partition->n_plain_commands = partition->n_txn_commands =
 		partition->n_txn_acks_lost = 0;
 	partition->open_at =

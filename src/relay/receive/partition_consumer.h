@@ -60,6 +60,13 @@ typedef struct Replay
 	TimestampTz deadline; /* for the reader */
 } Replay;
 
+/* The furthest entry that the current consumer has received. */
+typedef struct Fetched
+{
+	Position end; /* just after it */
+	uint64 publish_time;
+} Fetched;
+
 typedef struct PartitionConsumer
 {
 	int32 number; /* or NOT_PARTITIONED */
@@ -83,7 +90,11 @@ typedef struct PartitionConsumer
 	/* See prefetch.c. */
 	bool has_overflowed; /* and takes nothing more until it is closed */
 	TimestampTz single_permits_until; /* one permit at a time until then */
-	bool has_unreadable; /* this consumer got an unreadable entry */
+	Fetched fetched;
+
+	/* See unreadable.c. */
+	List *unreadable; /* that this consumer has received */
+	bool has_more_unreadable;
 
 	/* A seek or an unsubscribe. */
 	bool cursor_change_is_sent;

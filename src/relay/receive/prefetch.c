@@ -14,9 +14,6 @@
  * gets one permit at a time, because the small messages that misled the
  * estimate come again too.
  *
- * An entry that cannot be read is reported, and stays unacknowledged on the
- * broker.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -27,7 +24,7 @@
 #include "relay/loop/loop.h"
 #include "relay/receive/acks.h"
 #include "relay/receive/prefetch.h"
-#include "settings.h"
+#include "relay/receive/unreadable.h"
 #include "store/inbox.h"
 #include "store/parked.h"
 #include "store/tables.h"
@@ -90,27 +87,6 @@ suppress_parked(void *arg, uint32 batch_index, TransactionId parked_by)
 }
 
 static void
-report_unreadable(Subscription *subscription, PartitionConsumer *partition,
-				  const ReceivedEntry *received)
-{
-	failure_set(&subscription->unreadable, ERRCODE_DATA_CORRUPTED,
-				"message " UINT64_FORMAT ":" UINT64_FORMAT
-				" of topic \"%s\" cannot be received: %s",
-				received->position.ledger, received->position.entry,
-				partition->name,
-				received->fault ? received->fault : "it is an empty batch");
-	failure_set_detail(
-		&subscription->unreadable,
-		"It stays unacknowledged in the broker's subscription \"%s\".",
-		subscription->def.broker_name);
-	failure_set_hint(
-		&subscription->unreadable,
-		"If it is too large, raise pulsar.max_message_size in postgresql.conf. Otherwise take it with another client.");
-	failure_report(LOG, &subscription->unreadable);
-	partition->has_unreadable = true;
-}
-
-static void
 report_rewound(Subscription *subscription, const PartitionConsumer *partition)
 {
 	Failure *failure = &subscription->rewound;
@@ -146,8 +122,13 @@ queue_entry(Subscription *subscription, PartitionConsumer *partition,
 	if (position_compare(received->position, partition->floor) < 0 &&
 		subscription->rewound.sqlstate == 0)
 		report_rewound(subscription, partition);
+	if (subscription->rewound.sqlstate == 0 &&
+		position_compare(id.position, partition->fetched.end) >= 0)
+		partition->fetched =
+			(Fetched){position_next(id.position), id.publish_time};
+	memcpy(id.subscription, subscription->def.id.data, UUID_LEN);
 	if (received->n_messages == 0)
-		report_unreadable(subscription, partition, received);
+		unreadable_add(subscription, partition, &id, received);
 	if (received->n_messages == 0 || subscription->rewound.sqlstate != 0)
 	{
 		received_entry_free(received);
@@ -155,7 +136,6 @@ queue_entry(Subscription *subscription, PartitionConsumer *partition,
 	}
 
 	update_size_guess(subscription, received);
-	memcpy(id.subscription, subscription->def.id.data, UUID_LEN);
 	entry = receiver_queue_add(&subscription->queue, &id, received);
 	subscription->n_suppressed += suppress_claimed(entry);
 	if (subscription->parking.n_messages > 0)
@@ -251,7 +231,7 @@ clear_stale_report(Subscription *subscription)
 	ListCell *cell;
 
 	foreach(cell, subscription->partitions)
-		if (((PartitionConsumer *) lfirst(cell))->has_unreadable)
+		if (((PartitionConsumer *) lfirst(cell))->unreadable != NIL)
 			return;
 	subscription->unreadable.sqlstate = 0;
 }

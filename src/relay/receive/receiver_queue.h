@@ -127,6 +127,12 @@ typedef struct QueuedEntry
 	QueuedMessage *messages;
 } QueuedEntry;
 
+typedef struct ReceiveCounts
+{
+	int64 n_received; /* each attempt counts */
+	int64 n_acknowledged;
+} ReceiveCounts;
+
 typedef struct ReceiverQueue
 {
 	MemoryContext memory;
@@ -144,6 +150,7 @@ typedef struct ReceiverQueue
 	uint64 next_parked_serial; /* lower, since those came earlier */
 
 	int32 max_attempts; /* 0 for no limit */
+	ReceiveCounts counts;
 
 	int64 n_available;
 	int64 bytes;				/* size of the entries with an open message */

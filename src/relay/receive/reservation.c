@@ -140,6 +140,7 @@ reserve(QueueScan *scan, QueuedMessage *queued)
 	queued->delayed_until = loop_time + queued->lease_us;
 	queued->reserved_in_scan = scan->number;
 	queued->attempts++;
+	queued->entry->queue->counts.n_received++;
 	queued_message_set_reason(queued, NULL);
 
 	message_id_put(scan->response, &id);

@@ -288,6 +288,8 @@ subscription_report(Subscription *subscription, SubscriptionReport *report)
 							 ? subscription->unreadable
 							 : subscription->damaged;
 
+	report->n_received = subscription->queue.counts.n_received;
+	report->n_acknowledged = subscription->queue.counts.n_acknowledged;
 	report->n_open = subscription->parking.n_messages;
 	dlist_foreach(iterator, &subscription->queue.in_order)
 		report_entry(dlist_container(QueuedEntry, in_queue, iterator.cur),

@@ -63,6 +63,7 @@ typedef struct Subscription
 	char last_redriven[MESSAGE_ID_TEXT_SIZE];
 	bool may_have_redriven_claims; /* that no queued entry stands for */
 	Failure damaged;			   /* about the last one that cannot be read */
+	List *unqueued_acks; /* MessageIds, which skip() may have claimed */
 
 	Failure rewound;	/* set if an entry came from below the floor */
 	Failure unreadable; /* about the last unreadable entry */

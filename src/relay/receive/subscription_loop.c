@@ -91,6 +91,15 @@ count_partitions(Subscription *subscription)
 								subscription);
 }
 
+bool
+subscription_find_partitions(Subscription *subscription, Client *client)
+{
+	subscription->client = client;
+	subscription->count.needs_existing_topic = true;
+	count_partitions(subscription);
+	return !subscription->count.is_pending;
+}
+
 /* Seek or unsubscribe.  Returns true once every partition has done so. */
 static bool
 change_cursors(Subscription *subscription)
@@ -227,6 +236,7 @@ has_work(Subscription *subscription)
 		   (subscription->may_have_redriven &&
 			prefetch_has_room(subscription)) ||
 		   subscription->may_have_redriven_claims ||
+		   subscription->unqueued_acks != NIL ||
 		   !dlist_is_empty(&queue->exhausted) ||
 		   !dlist_is_empty(&queue->finished) ||
 		   !dlist_is_empty(&queue->keys_to_load);
