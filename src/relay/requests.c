@@ -18,6 +18,7 @@
 #include "ipc/channel.h"
 #include "relay/loop/broker_errors.h"
 #include "relay/loop/loop.h"
+#include "relay/receive/failing.h"
 #include "relay/receive/parking.h"
 #include "relay/receive/reservation.h"
 #include "relay/requests.h"
@@ -238,8 +239,29 @@ serve_report(Session *session, const RelayServer *relay_server,
 		report.failure = *failure;
 	subscription_report(subscription, &report);
 	parking_report(subscription, &report.parking);
+	failing_report(subscription, &report);
 	respond(session, NULL);
 	buffer_put(&session->response, &report, sizeof(report));
+}
+
+static void
+serve_backlog(Session *session, RelayServer *relay_server)
+{
+	BacklogReport report;
+
+	if (!backlog_surveys_serve(&relay_server->surveys, &session->request,
+							   &report))
+		return;
+	respond(session, NULL);
+	buffer_put(&session->response, &report, sizeof(report));
+}
+
+static void
+serve_message(Session *session, Subscription *subscription)
+{
+	respond(session, NULL);
+	failing_put_message(subscription, &session->request.message,
+						&session->response);
 }
 
 static void
@@ -376,6 +398,10 @@ serve_for_subscription(Session *session, RelayServer *relay_server)
 		serve_receive(session, relay_server, subscription);
 	else if (request->kind == REQUEST_REPORT)
 		serve_report(session, relay_server, subscription);
+	else if (request->kind == REQUEST_BACKLOG)
+		serve_backlog(session, relay_server);
+	else if (request->kind == REQUEST_MESSAGE)
+		serve_message(session, subscription);
 	else if (request->kind == REQUEST_AWAIT)
 	{
 		if (subscription->queue.version != session->scanned_version)
@@ -411,6 +437,14 @@ serve_for_journal_loop(Session *session, RelayServer *relay_server)
 		serve_recovery(session, relay_server);
 }
 
+/* These change nothing, so a pause does not stop them. */
+static bool
+only_looks(RequestKind kind)
+{
+	return kind == REQUEST_REPORT || kind == REQUEST_BACKLOG ||
+		   kind == REQUEST_MESSAGE;
+}
+
 static void
 serve(Session *session)
 {
@@ -425,7 +459,10 @@ serve(Session *session)
 		relay_server = relay_servers_declare(server, xact_of(session));
 	}
 
-	if ((failure = relay_server_failure(relay_server)) != NULL)
+	if (only_looks(session->request.kind) &&
+		relay_server_is_only_paused(relay_server))
+		serve_for_subscription(session, relay_server);
+	else if ((failure = relay_server_failure(relay_server)) != NULL)
 	{
 		cancel_probe(session);
 		respond(session, failure);

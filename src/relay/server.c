@@ -34,6 +34,7 @@ relay_server_create(const Server *server)
 
 	relay_server->server = *server;
 	subscription_set_init(&relay_server->subscriptions);
+	backlog_surveys_init(&relay_server->surveys, &relay_server->subscriptions);
 	return relay_server;
 }
 
@@ -59,14 +60,17 @@ start_subscriptions_over(RelayServer *relay_server, bool also_paused)
 		bool is_running = old->client != NULL;
 		bool is_paused = !is_running && old->partitions != NIL;
 		SessionXact declared_by = old->declared_by;
+		ReceiveCounts counts = old->queue.counts;
+		Subscription *fresh;
 		SubscriptionDef def;
 
 		if (!is_running && !(is_paused && also_paused))
 			continue;
 		def = old->def;
 		subscription_destroy(old);
-		subscription_create(&relay_server->subscriptions, &def)->declared_by =
-			declared_by;
+		fresh = subscription_create(&relay_server->subscriptions, &def);
+		fresh->declared_by = declared_by;
+		fresh->queue.counts = counts;
 	}
 }
 
@@ -75,6 +79,7 @@ drop_client(RelayServer *relay_server)
 {
 	ListCell *cell;
 
+	backlog_surveys_cancel(&relay_server->surveys);
 	if (relay_server->client == NULL)
 		return;
 	foreach(cell, relay_server->subscriptions.all)
@@ -112,6 +117,7 @@ relay_server_destroy(RelayServer *relay_server)
 {
 	drop_journal_loop(relay_server);
 	drop_client(relay_server);
+	backlog_surveys_destroy(&relay_server->surveys);
 	subscription_set_destroy(&relay_server->subscriptions);
 	registry_destroy(&relay_server->registry);
 	if (relay_server->slot != NULL)
@@ -350,12 +356,20 @@ relay_server_may_receive(const RelayServer *relay_server)
 		   relay_server->journal_loop->fencing.is_active;
 }
 
+bool
+relay_server_is_only_paused(const RelayServer *relay_server)
+{
+	return server_is_only_paused(&relay_server->server) &&
+		   relay_server->problem.sqlstate == 0;
+}
+
 static void
 leave_broker(RelayServer *relay_server)
 {
 	ListCell *cell;
 
-	drop_client(relay_server);
+	if (!backlog_surveys_keep_client(&relay_server->surveys))
+		drop_client(relay_server);
 
 	/* It takes new definitions or settings to go on, which wake them all. */
 	foreach(cell, busy_subscriptions(relay_server))
@@ -449,6 +463,8 @@ relay_server_advance(RelayServer *relay_server, bool shutting_down)
 		journal_loop_advance(relay_server->journal_loop,
 							 may_run && !shutting_down);
 
+	backlog_surveys_set_paused(&relay_server->surveys,
+							   relay_server_is_only_paused(relay_server));
 	if (!may_run)
 		leave_broker(relay_server);
 	else if (relay_server_may_receive(relay_server))
@@ -457,6 +473,9 @@ relay_server_advance(RelayServer *relay_server, bool shutting_down)
 		start_subscriptions_over(relay_server, relay_server->report.state ==
 												   SERVER_IS_WAITING);
 
+	if (backlog_surveys_have_work(&relay_server->surveys))
+		backlog_surveys_advance(&relay_server->surveys,
+								relay_server_client(relay_server));
 	if (may_run && registry_has_work(&relay_server->registry))
 		registry_advance(&relay_server->registry,
 						 relay_server_client(relay_server),

@@ -9,7 +9,7 @@
 #define RELAY_SERVER_H
 
 #include "relay/loop/request.h"
-#include "relay/receive/subscription.h"
+#include "relay/receive/backlog_survey.h"
 #include "relay/registry.h"
 #include "relay/send/journal_loop.h"
 
@@ -29,6 +29,7 @@ typedef struct RelayServer
 	Client *client;
 	uint64 client_number;
 	SubscriptionSet subscriptions;
+	BacklogSurveys surveys;
 	Registry registry;
 } RelayServer;
 
@@ -59,6 +60,9 @@ extern const Failure *relay_server_failure(const RelayServer *relay_server);
 /* The same for a subscription. */
 extern const Failure *relay_server_subscription_failure(
 	const RelayServer *relay_server, const Subscription *subscription);
+
+/* Whether pause() is all that stops it, so that the broker may be asked. */
+extern bool relay_server_is_only_paused(const RelayServer *relay_server);
 
 /* False while the relay is not active. */
 extern bool relay_server_may_receive(const RelayServer *relay_server);
