@@ -1,11 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * dead_letters.c
- *	  The view pulsar.dead_letters, and redrive.
+ *	  The view pulsar.dead_letters, redrive and drop_dead_letters.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
+
+#include "miscadmin.h"
 
 #include "api/arguments.h"
 #include "api/rows.h"
@@ -73,37 +75,77 @@ pg_pulsar_list_dead_letters(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Scan the letter that the second argument names, or else all. */
+static void
+scan_for_change(FunctionCallInfo fcinfo, bool wants_all, TableScan *scan,
+				SubscriptionDef *def)
+{
+	MessageId wanted;
+	char id[MESSAGE_ID_TEXT_SIZE];
+
+	lock_subscription_argument(fcinfo, 0, def);
+	if (wants_all)
+	{
+		dead_letters_scan(scan, RowExclusiveLock, &def->id);
+		return;
+	}
+	parse_message_id(PG_GETARG_DATUM(1), PG_ARGISNULL(1), &wanted);
+	message_id_format(&wanted, id);
+	dead_letter_scan_for(scan, RowExclusiveLock, &def->id, id);
+}
+
 PG_FUNCTION_INFO_V1(pg_pulsar_redrive);
 Datum
 pg_pulsar_redrive(PG_FUNCTION_ARGS)
 {
 	SubscriptionDef def;
-	MessageId wanted;
 	DeadLetter letter;
 	TableScan scan;
 	int64 n_redriven = 0;
+	int64 n_unreadable = 0;
 
 	require_writable("redrive()");
-	lock_subscription_argument(fcinfo, 0, &def);
-	if (PG_ARGISNULL(1))
-		dead_letters_scan(&scan, RowExclusiveLock, &def.id);
-	else
-	{
-		char id[MESSAGE_ID_TEXT_SIZE];
-
-		parse_message_id(PG_GETARG_DATUM(1), false, &wanted);
-		message_id_format(&wanted, id);
-		dead_letter_scan_for(&scan, RowExclusiveLock, &def.id, id);
-	}
-
+	scan_for_change(fcinfo, PG_ARGISNULL(1), &scan, &def);
 	while (scan_next(&scan))
 	{
+		/* A message without its payload would pass for a tombstone. */
 		dead_letter_require(&scan, dead_letter_get_header(&scan, &letter));
-		if (!letter.is_redriven)
+		if (letter.is_unreadable)
+			n_unreadable++;
+		else if (!letter.is_redriven)
 			n_redriven += dead_letter_redrive(&scan, &letter);
 	}
 	scan_end(&scan);
 
+	if (n_unreadable > 0)
+		ereport(
+			PG_ARGISNULL(1) ? WARNING : ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg_plural(
+				 "%lld dead letter cannot be redriven, since its message could not be read",
+				 "%lld dead letters cannot be redriven, since their messages could not be read",
+				 n_unreadable, (long long) n_unreadable),
+			 errhint("Delete such letters with pulsar.drop_dead_letters().")));
 	xact_post_at_commit(NEWS_CATALOG);
 	PG_RETURN_INT64(n_redriven);
+}
+
+/* Unlike in redrive(), a null id is an error, lest a slip delete them all. */
+PG_FUNCTION_INFO_V1(pg_pulsar_drop_dead_letters);
+Datum
+pg_pulsar_drop_dead_letters(PG_FUNCTION_ARGS)
+{
+	SubscriptionDef def;
+	TableScan scan;
+	int64 n_dropped = 0;
+
+	require_writable("drop_dead_letters()");
+	scan_for_change(fcinfo, PG_NARGS() == 1, &scan, &def);
+	while (scan_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		n_dropped += dead_letter_drop(&scan);
+	}
+	scan_end(&scan);
+	PG_RETURN_INT64(n_dropped);
 }

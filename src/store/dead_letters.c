@@ -37,6 +37,9 @@ enum
 	LETTER_RECORD
 };
 
+/* In the place of JOURNAL_FORMAT: a record that holds no more than a key. */
+#define UNREADABLE_FORMAT (-1)
+
 static ByteBuffer scratch;
 
 void
@@ -115,7 +118,8 @@ dead_letter_add(const DeadLetter *letter)
 			[LETTER_FAILED_AT] = TimestampTzGetDatum(letter->failed_at),
 			[LETTER_ATTEMPTS] = Int32GetDatum(letter->attempts),
 			[LETTER_REDRIVEN] = BoolGetDatum(letter->is_redriven),
-			[LETTER_FORMAT] = Int16GetDatum(JOURNAL_FORMAT),
+			[LETTER_FORMAT] = Int16GetDatum(
+				letter->is_unreadable ? UNREADABLE_FORMAT : JOURNAL_FORMAT),
 			[LETTER_ERROR] = CStringGetTextDatum(letter->error),
 			[LETTER_SCHEMA_VERSION] =
 				varlena_from_bytes(letter->schema_version),
@@ -164,6 +168,8 @@ dead_letter_get_header(const TableScan *scan, DeadLetter *letter)
 	letter->failed_at = DatumGetTimestampTz(scan->values[LETTER_FAILED_AT]);
 	letter->attempts = DatumGetInt32(scan->values[LETTER_ATTEMPTS]);
 	letter->is_redriven = DatumGetBool(scan->values[LETTER_REDRIVEN]);
+	letter->is_unreadable =
+		DatumGetInt16(scan->values[LETTER_FORMAT]) == UNREADABLE_FORMAT;
 	return message_id_parse(bytes_of_varlena(scan->values[LETTER_ID]),
 							&letter->id);
 }
@@ -171,9 +177,10 @@ dead_letter_get_header(const TableScan *scan, DeadLetter *letter)
 bool
 dead_letter_get_contents(const TableScan *scan, DeadLetter *letter)
 {
+	int16 format = DatumGetInt16(scan->values[LETTER_FORMAT]);
 	ByteReader record = {bytes_of_varlena(scan->values[LETTER_RECORD]),
-						 DatumGetInt16(scan->values[LETTER_FORMAT]) !=
-							 JOURNAL_FORMAT};
+						 format != JOURNAL_FORMAT &&
+							 format != UNREADABLE_FORMAT};
 	uint32 no_topic;
 
 	letter->error = TextDatumGetCString(scan->values[LETTER_ERROR]);
@@ -219,6 +226,13 @@ dead_letter_redrive(TableScan *scan, DeadLetter *letter)
 	letter->id.batch_index = 0;
 	letter->is_redriven = true;
 	return rekey(scan, letter);
+}
+
+bool
+dead_letter_drop(TableScan *scan)
+{
+	return !DatumGetBool(scan->values[LETTER_REDRIVEN]) &&
+		   scan_try_delete(scan);
 }
 
 /* One that was redriven stays so, and is received again with the replay. */

@@ -18,7 +18,8 @@ typedef struct DeadLetter
 	MessageId id;
 	TimestampTz failed_at;
 	int32 attempts;
-	bool is_redriven; /* and so has a new id */
+	bool is_redriven;	/* and so has a new id */
+	bool is_unreadable; /* so it has no payload, and cannot be redriven */
 	const char *error;
 	Bytes schema_version;
 	Message message;
@@ -63,6 +64,9 @@ extern char *dead_letter_stored_id(const TableScan *scan);
 
 /* Returns false if another transaction is changing the row. */
 extern bool dead_letter_redrive(TableScan *scan, DeadLetter *letter);
+
+/* Delete the current row, unless it is redriven or being changed. */
+extern bool dead_letter_drop(TableScan *scan);
 
 /* Follow a subscription to its new id. */
 extern void dead_letters_move(const pg_uuid_t *from, const pg_uuid_t *to);

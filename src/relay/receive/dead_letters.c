@@ -12,6 +12,10 @@
  * is applied once.  Row and claim are then deleted together; see
  * store/dead_letters.c.  One pass over the letters queues them as room is made.
  *
+ * A session can store a letter too; see api/skip.c.  Its claim comes to us in a
+ * journal row like any other, but may be for a message that is not in the
+ *queue.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -24,6 +28,7 @@
 #include "relay/receive/parking.h"
 #include "relay/receive/prefetch.h"
 #include "relay/receive/reservation.h"
+#include "relay/receive/unreadable.h"
 #include "store/dead_letters.h"
 #include "store/inbox.h"
 
@@ -98,6 +103,8 @@ delete_rows(Subscription *subscription, MessageId id)
 	if (queued != NULL && queued->entry->source != ENTRY_FROM_BROKER)
 		receiver_queue_remove(queued->entry);
 	parking_delete(subscription, &id);
+	if (subscription->parking.n_messages == 0)
+		subscription->parking.damaged.sqlstate = 0;
 	if (message_id_is_redriven(&id))
 	{
 		dead_letter_delete_redriven(&id);
@@ -113,6 +120,24 @@ delete_finished(Subscription *subscription)
 	for (int i = 0; i < ROWS_PER_STEP && !dlist_is_empty(finished); i++)
 		delete_rows(subscription,
 					dlist_head_element(QueuedEntry, in_finished, finished)->id);
+	loop_commit_xact();
+	loop_run_again();
+}
+
+static void
+finish_unqueued(Subscription *subscription)
+{
+	for (int i = 0; i < ROWS_PER_STEP && subscription->unqueued_acks != NIL;
+		 i++)
+	{
+		MessageId *id = llast(subscription->unqueued_acks);
+
+		delete_rows(subscription, *id);
+		unreadable_acknowledge(subscription, id);
+		pfree(id);
+		subscription->unqueued_acks =
+			list_delete_last(subscription->unqueued_acks);
+	}
 	loop_commit_xact();
 	loop_run_again();
 }
@@ -149,6 +174,9 @@ dead_letters_advance(Subscription *subscription)
 	if (!dlist_is_empty(&queue->finished) &&
 		subscription_try_lock(subscription, &current))
 		delete_finished(subscription);
+	if (subscription->unqueued_acks != NIL &&
+		subscription_try_lock(subscription, &current))
+		finish_unqueued(subscription);
 	if (subscription->may_have_redriven_claims && loop_begin_xact() &&
 		tables_exist())
 		prune_redriven_claims(subscription);
