@@ -7,7 +7,8 @@ COMMENT ON FUNCTION pulsar.relay_status IS 'internal: the first columns of serve
 CREATE FUNCTION pulsar.server_status(
 	server oid, OUT state text, OUT last_error text,
 	OUT deliveries bigint, OUT redos bigint, OUT suppressed_redeliveries bigint,
-	OUT repairs bigint, OUT unverified_deliveries bigint, OUT stalled boolean)
+	OUT repairs bigint, OUT unverified_deliveries bigint, OUT stalled boolean,
+	OUT messages_sent bigint, OUT bytes_sent bigint, OUT delivery_time interval)
 AS 'MODULE_PATHNAME', 'pg_pulsar_relay_status' LANGUAGE C STRICT;
 COMMENT ON FUNCTION pulsar.server_status IS 'internal: what the relay reports of a server, for the views';
 
@@ -26,7 +27,10 @@ SELECT f.srvname::text AS server,
 	   r.redos,
 	   r.suppressed_redeliveries,
 	   r.repairs,
-	   r.unverified_deliveries
+	   r.unverified_deliveries,
+	   r.messages_sent,
+	   r.bytes_sent,
+	   r.delivery_time
 FROM pg_catalog.pg_foreign_server f
 	JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = f.srvfdw
 	LEFT JOIN pulsar.servers s ON s.name = f.srvname,
@@ -53,6 +57,9 @@ COMMENT ON COLUMN pulsar.status.redos IS 'deliveries that met a fault and had to
 COMMENT ON COLUMN pulsar.status.suppressed_redeliveries IS 'acknowledged messages that the broker sent again, since then';
 COMMENT ON COLUMN pulsar.status.repairs IS 'attempts to complete a commit that skipped a moving topic, since then';
 COMMENT ON COLUMN pulsar.status.unverified_deliveries IS 'interrupted commits that count as delivered although they could not be read back, since then';
+COMMENT ON COLUMN pulsar.status.messages_sent IS 'messages delivered since then';
+COMMENT ON COLUMN pulsar.status.bytes_sent IS 'their size, with keys and properties and before compression';
+COMMENT ON COLUMN pulsar.status.delivery_time IS 'the sum of their times from commit to delivery; divide by messages_sent for the mean';
 
 CREATE VIEW pulsar.backlog WITH (security_barrier) AS
 WITH s AS MATERIALIZED (
@@ -117,7 +124,18 @@ COMMENT ON COLUMN pulsar.backlog.blocked_by IS 'the transaction that it waits be
 CREATE FUNCTION pulsar.subscription_status(subscription_id uuid) RETURNS TABLE (
 	state text, lag interval, unacknowledged bigint, workers_running integer, last_error text)
 AS 'MODULE_PATHNAME', 'pg_pulsar_subscription_status' LANGUAGE C STRICT ROWS 1;
-COMMENT ON FUNCTION pulsar.subscription_status IS 'internal: what the relay reports of a subscription, for pulsar.subscriptions';
+COMMENT ON FUNCTION pulsar.subscription_status IS 'internal: the first columns of subscription_report';
+
+CREATE FUNCTION pulsar.subscription_report(subscription_id uuid) RETURNS TABLE (
+	state text, lag interval, unacknowledged bigint, workers_running integer, last_error text,
+	received bigint, acknowledged bigint, failing_id text, failing_key text)
+AS 'MODULE_PATHNAME', 'pg_pulsar_subscription_status' LANGUAGE C STRICT ROWS 1;
+COMMENT ON FUNCTION pulsar.subscription_report IS 'internal: what the relay reports of a subscription, for pulsar.subscriptions';
+
+-- STABLE, and in a select list below, so that the broker is asked only by queries that use the answer.
+CREATE FUNCTION pulsar.subscription_backlog(subscription_id uuid, OUT entries bigint, OUT age interval)
+AS 'MODULE_PATHNAME', 'pg_pulsar_subscription_backlog' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION pulsar.subscription_backlog IS 'internal: what the broker has of a subscription, for pulsar.subscriptions';
 
 CREATE VIEW pulsar.subscriptions WITH (security_barrier) AS
 SELECT s.name,
@@ -127,7 +145,7 @@ SELECT s.name,
 	   s.broker_name,
 	   o.rolname::text AS owner,
 	   r.state,
-	   r.lag,
+	   greatest(nullif(r.lag, '0'), (b.backlog).age) AS lag,
 	   r.unacknowledged,
 	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND NOT l.redriven) AS dead_letters,
 	   s.max_attempts,
@@ -139,13 +157,19 @@ SELECT s.name,
 	   CASE WHEN c.workers IS NOT NULL THEN r.workers_running END AS workers_running,
 	   r.last_error,
 	   (SELECT count(*) FROM pulsar.parked_store p WHERE p.subscription = s.id) AS parked,
-	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND l.redriven) AS redriven
+	   (SELECT count(*) FROM pulsar.dead_letter_store l WHERE l.subscription = s.id AND l.redriven) AS redriven,
+	   (b.backlog).entries AS backlog,
+	   r.received,
+	   r.acknowledged,
+	   r.failing_id,
+	   r.failing_key
 FROM pulsar.subscription_catalog s
 	JOIN pulsar.servers v ON v.id = s.server
 	LEFT JOIN pulsar.consumer_catalog c ON c.subscription = s.id
 	LEFT JOIN pg_catalog.pg_roles o ON o.oid = s.owner::oid
 	LEFT JOIN pg_catalog.pg_roles h ON h.oid = c.owner::oid,
-	pulsar.subscription_status(s.id) r
+	pulsar.subscription_report(s.id) r,
+	LATERAL (SELECT pulsar.subscription_backlog(CASE WHEN r.received IS NOT NULL THEN s.id END) AS backlog OFFSET 0) b
 ORDER BY s.name;
 COMMENT ON VIEW pulsar.subscriptions IS 'a row for each subscription: how receiving is going, and its managed consumer';
 COMMENT ON COLUMN pulsar.subscriptions.name IS 'what txn_receive calls it';
@@ -155,7 +179,7 @@ COMMENT ON COLUMN pulsar.subscriptions.type IS 'key_shared, shared, failover or 
 COMMENT ON COLUMN pulsar.subscriptions.broker_name IS 'what the broker calls it';
 COMMENT ON COLUMN pulsar.subscriptions.owner IS 'the role that created it; NULL if that is gone';
 COMMENT ON COLUMN pulsar.subscriptions.state IS 'running, connecting, paused, failed or rewound; or else its server''s state';
-COMMENT ON COLUMN pulsar.subscriptions.lag IS 'how long ago the oldest unacknowledged message was published';
+COMMENT ON COLUMN pulsar.subscriptions.lag IS 'how long the oldest unacknowledged message has waited, here or on the broker; NULL if unknown';
 COMMENT ON COLUMN pulsar.subscriptions.unacknowledged IS 'messages fetched and not yet acknowledged; the broker may have more';
 COMMENT ON COLUMN pulsar.subscriptions.dead_letters IS 'messages that have used up their attempts';
 COMMENT ON COLUMN pulsar.subscriptions.max_attempts IS 'after which a message becomes a dead letter';
@@ -168,6 +192,11 @@ COMMENT ON COLUMN pulsar.subscriptions.workers_running IS 'how many it has';
 COMMENT ON COLUMN pulsar.subscriptions.last_error IS 'what is wrong now; NULL while all is well';
 COMMENT ON COLUMN pulsar.subscriptions.parked IS 'messages that wait in the database behind a failing one of their key';
 COMMENT ON COLUMN pulsar.subscriptions.redriven IS 'redriven dead letters that are yet to be applied, and are not parked';
+COMMENT ON COLUMN pulsar.subscriptions.backlog IS 'unacknowledged entries on the broker, where a batch is one; NULL if unknown';
+COMMENT ON COLUMN pulsar.subscriptions.received IS 'how often a transaction has received a message, since the relay started';
+COMMENT ON COLUMN pulsar.subscriptions.acknowledged IS 'messages that committed transactions have acknowledged, since then';
+COMMENT ON COLUMN pulsar.subscriptions.failing_id IS 'the oldest message that has failed an attempt, or else cannot be read; for skip';
+COMMENT ON COLUMN pulsar.subscriptions.failing_key IS 'its key; for the owner only';
 
 GRANT SELECT ON pulsar.status, pulsar.backlog, pulsar.subscriptions TO PUBLIC;
 

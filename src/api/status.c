@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -31,7 +33,7 @@ may_see(Oid server)
 
 /* The relay's own report, corrected by what it may not have heard yet. */
 static void
-read_report(Oid oid, ServerReport *report)
+read_report(Oid oid, ServerReport *report, SentTotals *sent)
 {
 	Server server;
 	Failure problem;
@@ -47,6 +49,7 @@ read_report(Oid oid, ServerReport *report)
 	}
 
 	(void) server_report_read(&server.id, report);
+	*sent = sent_totals(&server.id);
 	if (server_intended_state(&server) != SERVER_IS_RUNNING)
 		report->state = server_intended_state(&server);
 	else if (RecoveryInProgress())
@@ -64,6 +67,17 @@ read_report(Oid oid, ServerReport *report)
 	}
 }
 
+/* A sum over all messages can outgrow an interval's microseconds. */
+static Datum
+interval_of(double us)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->day = (int32) Min(us / USECS_PER_DAY, PG_INT32_MAX - 1);
+	interval->time = (int64) fmod(us, USECS_PER_DAY);
+	return IntervalPGetDatum(interval);
+}
+
 /* It serves two SQL functions, since 0.1.0's cannot be given more columns. */
 PG_FUNCTION_INFO_V1(pg_pulsar_relay_status);
 Datum
@@ -71,8 +85,9 @@ pg_pulsar_relay_status(PG_FUNCTION_ARGS)
 {
 	ServerReport report;
 	TupleDesc descriptor;
-	Datum values[8];
-	bool nulls[8] = {0};
+	SentTotals sent = {0};
+	Datum values[11];
+	bool nulls[11] = {0};
 
 	require_preload();
 	if (!may_see(PG_GETARG_OID(0)))
@@ -80,7 +95,7 @@ pg_pulsar_relay_status(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 
-	read_report(PG_GETARG_OID(0), &report);
+	read_report(PG_GETARG_OID(0), &report, &sent);
 	values[0] = CStringGetTextDatum(server_state_name(report.state));
 	values[1] = CStringGetTextDatum(report.last_error.message);
 	nulls[1] = report.last_error.sqlstate == 0;
@@ -90,6 +105,9 @@ pg_pulsar_relay_status(PG_FUNCTION_ARGS)
 	values[5] = Int64GetDatum(report.repairs);
 	values[6] = Int64GetDatum(report.unverified_deliveries);
 	values[7] = BoolGetDatum(report.is_stalled);
+	values[8] = Int64GetDatum(sent.n_messages);
+	values[9] = Int64GetDatum(sent.n_bytes);
+	values[10] = interval_of(sent.delivery_us);
 	if (descriptor->natts > lengthof(values))
 		elog(ERROR, "return type has too many columns");
 	return HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls));
