@@ -84,6 +84,18 @@ def dependencies(package: str) -> list[str]:
     return re.findall(r"Depends: (\S+)", _query("apt-cache", "depends", package))
 
 
+def unpack_program(package: str, destination: Path) -> None:
+    """Takes one program from a package. Installing all of it could enable a service."""
+    with (
+        step(f"Unpacking {destination.name} from the package {package}"),
+        tempfile.TemporaryDirectory(dir=destination.parent) as directory,
+    ):
+        run_quietly(["env", f"--chdir={directory}", "apt-get", "download", package])
+        (archive,) = Path(directory).glob("*.deb")
+        run_quietly(["dpkg-deb", "--extract", str(archive), directory])
+        Path(directory, "usr/bin", destination.name).replace(destination)
+
+
 def install(packages: Sequence[str]) -> None:
     """Installs packages, given as `name` or `name=version`."""
     announcement = f"About to install with apt-get: {' '.join(packages)}"

@@ -14,6 +14,7 @@ from rig.errors import RigError
 from rig.jars import jars_are_cached
 from rig.java import can_compile, find_java
 from rig.progress import run_quietly
+from rig.promtool import promtool
 from rig.releases import chosen_release
 
 POSTGRES_VERSIONS = range(14, 19)
@@ -122,6 +123,9 @@ def install_prerequisites(
             missing.append("python3-venv")
         if missing:
             apt.install(missing)
+        if e2e and not promtool().exists():
+            package = "promtool" if apt.offered_versions("promtool") else "prometheus"
+            apt.unpack_program(package, promtool())
     else:
         print("There is no apt-get here, so nothing will be installed.", file=sys.stderr)
     return str(bindir / "pg_config")
