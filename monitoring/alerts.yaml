@@ -1,4 +1,4 @@
-# Prometheus rules for the metrics of queries.yaml.
+# Prometheus rules for the metrics of queries.yaml. Test them with: promtool test rules alerts_test.yaml
 groups:
   - name: pg_pulsar
     rules:
@@ -22,6 +22,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Sends will fail once the backlog reaches pulsar.max_backlog
+          runbook: docs/operations.md#the-backlog-grows
+      - alert: PulsarDeliverySlow
+        expr: rate(pulsar_server_delivery_seconds_total[5m]) / rate(pulsar_server_messages_sent_total[5m]) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages take over half a minute on average from commit to delivery
           runbook: docs/operations.md#the-backlog-grows
       - alert: PulsarDeliveryUnverified
         expr: increase(pulsar_server_unverified_deliveries_total[1h]) > 0
@@ -64,10 +71,31 @@ groups:
         annotations:
           summary: A message has waited over ten minutes
           runbook: docs/operations.md#a-subscription-falls-behind
+      - alert: PulsarLagUnknown
+        expr: pulsar_subscription_lag_unknown > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A subscription could fall behind unnoticed
+          runbook: docs/operations.md#the-lag-is-unknown
+      - alert: PulsarMessageFailing
+        expr: pulsar_subscription_failing > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A message keeps failing, or cannot be read
+          runbook: docs/operations.md#a-message-keeps-failing
       - alert: PulsarDeadLetters
         expr: pulsar_subscription_dead_letters > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: Messages have used up their attempts
+          summary: Messages were skipped or have used up their attempts
           runbook: docs/operations.md#there-are-dead-letters
+      - alert: PulsarPublicationFailed
+        expr: pulsar_publication_failed > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A published table's changes do not reach its topic
+          runbook: docs/operations.md#a-published-table-has-failed
