@@ -104,6 +104,17 @@ def test_mirror(db, sql):
     wait_until(lambda: sql.rows(copies) == [(1, "ada"), (2, "eve")], "the copy")
 
 
+def test_on_call(db, sql, named):
+    result = db.psql((EXAMPLES / "on_call.sql").read_text())
+    assert result.returncode == 0, result.stderr
+    assert "ada | ten     | skipped by" in result.stdout
+    wait_until(lambda: sql.rows("TABLE balances") == [("ada", 105)], "the other deposits")
+    view = sql.row("SELECT owner, dead_letters FROM pulsar.subscriptions")
+    assert view == (f"{db.name}_team", 0)
+    topic = named("deposits")
+    wait_until(lambda: topic.admin.backlog(topic.name, "deposits") == 0, "an empty backlog")
+
+
 def test_trigger_test(offline):
     run(offline, "outbox.sql", "trigger_test.sql")
     sql = offline.connect()

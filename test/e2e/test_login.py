@@ -20,6 +20,7 @@ from rig.progress import run_quietly
 from rig.secure_broker import APP
 from rig.tls_port import TlsPort
 from rig.waiting import wait_until
+from test_lag import publish_one, wait_for_figures
 from topics import Source, numbered, texts
 
 pytest_plugins = ["secure_fixtures"]
@@ -511,3 +512,13 @@ def test_a_file_holds_only_while_a_superuser_owns_the_server(
 
     sql.execute("ALTER SERVER pulsar OWNER TO CURRENT_USER")
     assert texts(secure_topic.delivered(db))[-2:] == ["before", "after"]
+
+
+def test_lag_and_backlog_need_no_superuser(secure_broker, new_secure_db, secure_topic):
+    sql = new_secure_db(token=secure_broker.token(APP)).connect()
+    sql.call("create_subscription", "s", secure_topic.name)
+    first = publish_one(secure_topic)
+    wait_for_figures(sql, 1, first)
+    sql.call("pause")
+    secure_topic.publish(["second"])
+    wait_for_figures(sql, 2, first)
