@@ -187,8 +187,8 @@ COMMENT ON COLUMN pulsar.subscriptions.retry_delay IS 'the first pause after a f
 COMMENT ON COLUMN pulsar.subscriptions.handler IS 'what its consumer calls; NULL if it has none';
 COMMENT ON COLUMN pulsar.subscriptions.handler_role IS 'the role that the handler runs as';
 COMMENT ON COLUMN pulsar.subscriptions.batch_size IS 'the most messages in one transaction of the consumer';
-COMMENT ON COLUMN pulsar.subscriptions.workers IS 'how many the consumer should have';
-COMMENT ON COLUMN pulsar.subscriptions.workers_running IS 'how many it has';
+COMMENT ON COLUMN pulsar.subscriptions.workers IS 'the most workers that the consumer uses at once';
+COMMENT ON COLUMN pulsar.subscriptions.workers_running IS 'the same, unless it cannot run or its waiting messages lack a worker: then how many it has';
 COMMENT ON COLUMN pulsar.subscriptions.last_error IS 'what is wrong now; NULL while all is well';
 COMMENT ON COLUMN pulsar.subscriptions.parked IS 'messages that wait in the database behind a failing one of their key';
 COMMENT ON COLUMN pulsar.subscriptions.redriven IS 'redriven dead letters that are yet to be applied, and are not parked';

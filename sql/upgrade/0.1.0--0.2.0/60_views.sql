@@ -46,6 +46,8 @@ FROM pulsar.subscription_catalog s
 	LATERAL (SELECT pulsar.subscription_backlog(CASE WHEN r.received IS NOT NULL THEN s.id END) AS backlog OFFSET 0) b
 ORDER BY s.name;
 COMMENT ON COLUMN pulsar.subscriptions.lag IS 'how long the oldest unacknowledged message has waited, here or on the broker; NULL if unknown';
+COMMENT ON COLUMN pulsar.subscriptions.workers IS 'the most workers that the consumer uses at once';
+COMMENT ON COLUMN pulsar.subscriptions.workers_running IS 'the same, unless it cannot run or its waiting messages lack a worker: then how many it has';
 COMMENT ON COLUMN pulsar.subscriptions.parked IS 'messages that wait in the database behind a failing one of their key';
 COMMENT ON COLUMN pulsar.subscriptions.redriven IS 'redriven dead letters that are yet to be applied, and are not parked';
 COMMENT ON COLUMN pulsar.subscriptions.backlog IS 'unacknowledged entries on the broker, where a batch is one; NULL if unknown';
