@@ -127,6 +127,12 @@ typedef struct QueuedEntry
 	QueuedMessage *messages;
 } QueuedEntry;
 
+typedef struct ReceiveCounts
+{
+	int64 n_received; /* each attempt counts */
+	int64 n_acknowledged;
+} ReceiveCounts;
+
 typedef struct ReceiverQueue
 {
 	MemoryContext memory;
@@ -145,6 +151,7 @@ typedef struct ReceiverQueue
 
 	int32 max_attempts; /* 0 for no limit */
 	HTAB *matches;		/* Match by number, once a pattern has loaded them */
+	ReceiveCounts counts;
 
 	int64 n_available;
 	int64 bytes;				/* size of the entries with an open message */

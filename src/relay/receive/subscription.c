@@ -383,6 +383,8 @@ subscription_report(Subscription *subscription, SubscriptionReport *report)
 	if (goes_on_in_part(subscription))
 		report_in_part(subscription, report);
 
+	report->n_received = subscription->queue.counts.n_received;
+	report->n_acknowledged = subscription->queue.counts.n_acknowledged;
 	report->n_open = subscription->parking.n_messages;
 	dlist_foreach(iterator, &subscription->queue.in_order)
 		report_entry(dlist_container(QueuedEntry, in_queue, iterator.cur),
