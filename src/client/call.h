@@ -50,6 +50,7 @@ struct Call
 
 	Inquiry inquiry;
 	int64_t schema_version; /* that it asks for */
+	bool needs_existing_topic; /* so asking for partitions creates none */
 	bool opens_producer;	/* so a lookup ends on a connection for producers */
 	bool is_exclusive;		/* see pool_connect_producer() */
 	Pb__Type prepared_type;

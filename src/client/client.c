@@ -113,14 +113,29 @@ report_partitions(Call *call, const Reply *reply,
 		((PartitionsCallback) call->callback)(call->arg, reply, count);
 }
 
-void
-client_count_partitions(Client *client, const char *topic,
-						PartitionsCallback callback, void *arg)
+static void
+count_partitions(Client *client, const char *topic, bool needs_existing_topic,
+				 PartitionsCallback callback, void *arg)
 {
 	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
 
 	call->report = report_partitions;
+	call->needs_existing_topic = needs_existing_topic;
 	lookup_partitions(call, topic, call_finish);
+}
+
+void
+client_count_partitions(Client *client, const char *topic,
+						PartitionsCallback callback, void *arg)
+{
+	count_partitions(client, topic, false, callback, arg);
+}
+
+void
+client_count_existing_partitions(Client *client, const char *topic,
+								 PartitionsCallback callback, void *arg)
+{
+	count_partitions(client, topic, true, callback, arg);
 }
 
 static void

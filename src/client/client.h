@@ -119,6 +119,11 @@ typedef void (*PartitionsCallback)(void *arg, const Reply *reply,
 extern void client_count_partitions(Client *client, const char *topic,
 									PartitionsCallback callback, void *arg);
 
+/* That has the broker create a missing topic, if it may.  This is refused. */
+extern void client_count_existing_partitions(Client *client, const char *topic,
+											 PartitionsCallback callback,
+											 void *arg);
+
 typedef void (*SchemaCallback)(void *arg, const Reply *reply, Bytes answer);
 
 #define LATEST_SCHEMA (-1)

@@ -29,6 +29,7 @@ struct Consumer
 	int n_types_refused;
 	Endpoint *endpoint;
 	int64_t permits;
+	Position read_position;
 	bool is_stopped;
 	Assembler assembler;
 	Task sweep;	   /* ages the incomplete chunked messages */
@@ -85,6 +86,22 @@ void
 consumer_stop(Consumer *consumer)
 {
 	consumer->is_stopped = true;
+}
+
+Position
+consumer_read_position(const Consumer *consumer)
+{
+	return consumer->read_position;
+}
+
+Position
+consumer_first_incomplete(const Consumer *consumer, Position position)
+{
+	for (const Assembly *each = consumer->assembler.pending; each;
+		 each = each->next)
+		position =
+			position_min(position, *(const Position *) each->positions.data);
+	return position;
 }
 
 static int64_t
@@ -167,6 +184,7 @@ receive(Consumer *consumer, const Pb__CommandMessage *command, Bytes bytes)
 	Assembly *assembly = NULL;
 	ReceivedEntry *received;
 
+	consumer->read_position = position_next(position);
 	if (!consumer->options.durable && consumer_is_shared(consumer))
 		consumer_ack(consumer, &(Ack){.position = position}, 1, NULL, NULL,
 					 consumer);
@@ -273,9 +291,7 @@ consumer_ack_up_to(Consumer *consumer, Position position,
 	/* The broker would confirm it, and do nothing. */
 	if (consumer_is_shared(consumer))
 	{
-		consumer_seek_to(consumer,
-						 (Position){position.ledger, position.entry + 1},
-						 callback, arg);
+		consumer_seek_to(consumer, position_next(position), callback, arg);
 		return;
 	}
 	request.ack_type = PB__ACK_TYPE__Cumulative;
@@ -312,7 +328,7 @@ position_after(const Pb__MessageIdData *id)
 {
 	if (id == NULL || id->ledgerid > INT64_MAX)
 		return (Position){0, 0};
-	return (Position){id->ledgerid, id->entryid + 1};
+	return position_next(proto_position(id));
 }
 
 static void
@@ -504,6 +520,10 @@ subscribe(Consumer *consumer, Client *client, const char *partition)
 	PROTO_SET(&request, initialposition,
 			  options->from_earliest ? PB__INITIAL_POSITION__Earliest
 									 : PB__INITIAL_POSITION__Latest);
+	if (options->read_compacted)
+		PROTO_SET(&request, read_compacted, true);
+	if (options->needs_existing_topic)
+		PROTO_SET(&request, force_topic_creation, false);
 	if (options->type == SUBSCRIPTION_KEY_SHARED)
 		request.keysharedmeta = &key_sharing;
 	if (options->start != NULL)

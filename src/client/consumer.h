@@ -39,6 +39,8 @@ typedef struct ConsumerOptions
 	const Position *start; /* a reader's first entry; or NULL */
 	size_t max_size;	   /* more, reassembled or inflated, is a fault */
 	bool reads_only_metadata; /* of each entry, chunks too; all have a fault */
+	bool read_compacted; /* only for an Exclusive or Failover one */
+	bool needs_existing_topic; /* so the broker is not to create it */
 
 	void (*on_open)(void *arg);
 	/*
@@ -77,6 +79,13 @@ extern int64_t consumer_permits(const Consumer *consumer);
 
 /* Ignore whatever else arrives; it comes again once the consumer is closed. */
 extern void consumer_stop(Consumer *consumer);
+
+/* Just after the last entry that has come, be it only a chunk; or zeroes. */
+extern Position consumer_read_position(const Consumer *consumer);
+
+/* The earlier of "position" and the first chunk of any incomplete message. */
+extern Position consumer_first_incomplete(const Consumer *consumer,
+										  Position position);
 
 typedef struct Ack
 {

@@ -104,6 +104,8 @@ ask_for_partitions(Call *call)
 
 	question.topic = call->inquiry.topic;
 	question.request_id = call->listener.id;
+	if (call->needs_existing_topic)
+		PROTO_SET(&question, metadata_auto_creation_enabled, false);
 	call_request(call, PB__TYPE__PARTITIONED_METADATA, &question.base,
 				 conclude);
 }

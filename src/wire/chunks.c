@@ -29,8 +29,6 @@
 #define PENDING_FULL_MESSAGES 2
 #define PENDING_ALLOWANCE (4 * 1024 * 1024)
 
-#define MISSING_CHUNKS "some of its chunks are missing"
-
 bool
 entry_is_chunk(const OpenedEntry *entry)
 {

@@ -12,6 +12,9 @@
 
 #define REMEMBERED_ASSEMBLIES 8
 
+/* The fault of a message that its producer gave up, or that was trimmed. */
+#define MISSING_CHUNKS "some of its chunks are missing"
+
 /* One message's chunks so far. */
 typedef struct Assembly
 {

@@ -48,6 +48,25 @@ position_compare(Position a, Position b)
 	return 0;
 }
 
+static inline Position
+position_min(Position a, Position b)
+{
+	return position_compare(a, b) <= 0 ? a : b;
+}
+
+static inline Position
+position_max(Position a, Position b)
+{
+	return position_compare(a, b) >= 0 ? a : b;
+}
+
+/* No entry lies between the two.  There need be none at the result. */
+static inline Position
+position_next(Position position)
+{
+	return (Position){position.ledger, position.entry + 1};
+}
+
 /* A Pulsar transaction. */
 typedef struct TxnId
 {
