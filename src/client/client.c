@@ -139,6 +139,27 @@ client_count_existing_partitions(Client *client, const char *topic,
 }
 
 static void
+report_topics(Call *call, const Reply *reply, const Pb__BaseCommand *response)
+{
+	const Pb__CommandGetTopicsOfNamespaceResponse *list =
+		response ? response->gettopicsofnamespaceresponse : NULL;
+
+	((TopicsCallback) call->callback)(call->arg, reply,
+									  list ? list->topics : NULL,
+									  list ? list->n_topics : 0);
+}
+
+void
+client_list_topics(Client *client, const char *name_space,
+				   TopicsCallback callback, void *arg)
+{
+	Call *call = call_create(client, sizeof(Call), (AnyCallback) callback, arg);
+
+	call->report = report_topics;
+	lookup_topics(call, name_space, call_finish);
+}
+
+static void
 report_schema(Call *call, const Reply *reply, const Pb__BaseCommand *response)
 {
 	Bytes schema = response

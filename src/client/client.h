@@ -124,6 +124,13 @@ extern void client_count_existing_partitions(Client *client, const char *topic,
 											 PartitionsCallback callback,
 											 void *arg);
 
+/* The names are full, and of persistent partitions. */
+typedef void (*TopicsCallback)(void *arg, const Reply *reply,
+							   char *const *names, size_t n_names);
+
+extern void client_list_topics(Client *client, const char *name_space,
+							   TopicsCallback callback, void *arg);
+
 typedef void (*SchemaCallback)(void *arg, const Reply *reply, Bytes answer);
 
 #define LATEST_SCHEMA (-1)

@@ -126,6 +126,18 @@ ask_for_schema(Call *call)
 }
 
 static void
+ask_for_topics(Call *call)
+{
+	Pb__CommandGetTopicsOfNamespace question =
+		PB__COMMAND_GET_TOPICS_OF_NAMESPACE__INIT;
+
+	question.namespace_ = call->inquiry.topic;
+	question.request_id = call->listener.id;
+	call_request(call, PB__TYPE__GET_TOPICS_OF_NAMESPACE, &question.base,
+				 conclude);
+}
+
+static void
 on_redirected(Call *call, const Reply *reply, const Pb__BaseCommand *response)
 {
 	if (reply->kind == REPLY_OK)
@@ -211,6 +223,12 @@ lookup_schema(Call *call, const char *topic, int64_t version, CallStep done)
 {
 	call->schema_version = version;
 	inquire(call, topic, ask_for_schema, done);
+}
+
+void
+lookup_topics(Call *call, const char *name_space, CallStep done)
+{
+	inquire(call, name_space, ask_for_topics, done);
 }
 
 void

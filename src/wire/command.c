@@ -69,6 +69,8 @@ command_summarize(const Pb__BaseCommand *command)
 			return lookup_summary(command->lookuptopicresponse);
 		case PB__TYPE__GET_LAST_MESSAGE_ID_RESPONSE:
 			return FOR_TARGET(command->getlastmessageidresponse->request_id);
+		case PB__TYPE__GET_TOPICS_OF_NAMESPACE_RESPONSE:
+			return FOR_TARGET(command->gettopicsofnamespaceresponse->request_id);
 		case PB__TYPE__GET_SCHEMA_RESPONSE:
 			return SCHEMA_RESPONSE(command->getschemaresponse);
 		case PB__TYPE__GET_OR_CREATE_SCHEMA_RESPONSE:
@@ -106,6 +108,7 @@ command_response_type(Pb__Type request)
 		case PB__TYPE__PARTITIONED_METADATA:
 		case PB__TYPE__LOOKUP:
 		case PB__TYPE__GET_LAST_MESSAGE_ID:
+		case PB__TYPE__GET_TOPICS_OF_NAMESPACE:
 		case PB__TYPE__GET_SCHEMA:
 		case PB__TYPE__GET_OR_CREATE_SCHEMA:
 		case PB__TYPE__TC_CLIENT_CONNECT_REQUEST:
