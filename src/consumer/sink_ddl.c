@@ -17,12 +17,12 @@
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 
 #include "compat.h"
 #include "consumer/sink_ddl.h"
 #include "convert.h"
 #include "store/table_keys.h"
+#include "subxact.h"
 
 typedef struct Alteration
 {
@@ -118,31 +118,23 @@ make_nullable(const Alteration *alteration)
 							   quote_identifier(alteration->old->name)));
 }
 
+typedef struct Step
+{
+	void (*work)(const Alteration *);
+	const Alteration *alteration;
+} Step;
+
+static void
+take_step(void *step)
+{
+	((Step *) step)->work(((Step *) step)->alteration);
+}
+
 /* Returns its error, unless trying again may help. */
 static const char *
 try_to(void (*work)(const Alteration *), const Alteration *alteration)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		work(alteration);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	ErrorData *error = attempt_in_subxact(take_step, &(Step){work, alteration});
 
 	if (error == NULL)
 		return NULL;
