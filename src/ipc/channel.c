@@ -178,6 +178,12 @@ channel_call(Bytes request, TimestampTz deadline, Bytes *response)
 	return answered;
 }
 
+void
+channel_close_mine(void)
+{
+	channel_close(&my_channel);
+}
+
 /* A queue keeps the buffer of its largest message for as long as it lasts. */
 void
 channel_release_response(Bytes response)

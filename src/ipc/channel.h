@@ -18,6 +18,9 @@
  */
 extern bool channel_call(Bytes request, TimestampTz deadline, Bytes *response);
 
+/* Have the relay drop what it keeps for this session.  This cannot fail. */
+extern void channel_close_mine(void);
+
 /* Give back the memory that a large response took. */
 extern void channel_release_response(Bytes response);
 
