@@ -19,6 +19,7 @@ bool pulsar_enabled = true;
 char *pulsar_default_server;
 int pulsar_operation_timeout_ms;
 int pulsar_broker_timeout_ms;
+int pulsar_clock_skew_ms;
 int pulsar_max_linger_ms;
 int pulsar_producer_connections;
 int pulsar_prepare_lifetime_ms;
@@ -59,6 +60,10 @@ settings_init(void)
 				   "Sets how long a relay waits for any one answer.",
 				   &pulsar_broker_timeout_ms, 10 * 1000, 100, 3600 * 1000,
 				   PGC_SIGHUP, GUC_UNIT_MS);
+	define_integer(
+		"pulsar.clock_skew",
+		"Sets how far a scan allows publish times to be out of order.",
+		&pulsar_clock_skew_ms, 1000, -1, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
 	define_integer(
 		"pulsar.max_linger", "Sets how long a busy relay lets commits gather.",
 		&pulsar_max_linger_ms, 50, 0, 60 * 1000, PGC_SIGHUP, GUC_UNIT_MS);

@@ -12,6 +12,7 @@ extern bool pulsar_enabled;
 extern char *pulsar_default_server;
 extern int pulsar_operation_timeout_ms;
 extern int pulsar_broker_timeout_ms;
+extern int pulsar_clock_skew_ms;
 extern int pulsar_max_linger_ms;
 extern int pulsar_producer_connections;
 extern int pulsar_prepare_lifetime_ms;
