@@ -25,5 +25,7 @@ enum
 };
 
 extern PGDLLEXPORT Datum pg_pulsar_txn_send_json(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum pg_pulsar_txn_send_text(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum pg_pulsar_txn_send_bytea(PG_FUNCTION_ARGS);
 
 #endif /* API_SEND_H */
