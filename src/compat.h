@@ -120,6 +120,41 @@
 	((void) parse_analyze_varparams(statement, text, types, n_types, NULL))
 #endif
 
+#if PG_VERSION_NUM < 160000
+#define foreign_scan_role(node)                                                \
+	exec_rt_fetch(((Scan *) (node)->ss.ps.plan)->scanrelid,                    \
+				  (node)->ss.ps.state)                                         \
+		->checkAsUser
+#define result_relation_role(target, executor)                                 \
+	exec_rt_fetch(((target)->ri_RootResultRelInfo                              \
+					   ? (target)->ri_RootResultRelInfo                        \
+					   : (target))                                             \
+					  ->ri_RangeTableIndex,                                    \
+				  executor)                                                    \
+		->checkAsUser
+#else
+#define foreign_scan_role(node)                                                \
+	((ForeignScan *) (node)->ss.ps.plan)->checkAsUser
+#define result_relation_role(target, executor)                                 \
+	ExecGetResultRelCheckAsUser(target, executor)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define plain_foreign_path(root, rel, startup, total)                          \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, \
+							(rel)->lateral_relids, NULL, NIL)
+#elif PG_VERSION_NUM < 180000
+#define plain_foreign_path(root, rel, startup, total)                          \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#else
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define plain_foreign_path(root, rel, startup, total)                          \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total,   \
+							NIL, (rel)->lateral_relids, NULL, NIL, NIL)
+#endif
+
 static inline void
 connect_without_login_check(Oid database, Oid role)
 {
