@@ -21,6 +21,7 @@
 #include "relay/receive/parking.h"
 #include "relay/receive/reservation.h"
 #include "relay/requests.h"
+#include "relay/scan/jobs.h"
 #include "relay/servers.h"
 
 typedef enum SessionStep
@@ -87,6 +88,7 @@ static void
 destroy_session(Session *session)
 {
 	cancel_probe(session);
+	scan_jobs_abandon(session);
 	channel_close(&session->channel);
 	buffer_free(&session->body);
 	buffer_free(&session->response);
@@ -274,6 +276,21 @@ serve_schema(Session *session, RelayServer *relay_server)
 }
 
 static void
+serve_scan(Session *session, RelayServer *relay_server)
+{
+	Failure failure;
+
+	begin_response(session, NULL);
+	if (!scan_jobs_serve(session, relay_server_client(relay_server),
+						 (const ScanRequest *) session->body.data, &failure,
+						 &session->response))
+		return;
+	if (failure.sqlstate != 0)
+		begin_response(session, &failure);
+	session->step = STEP_RESPONDING;
+}
+
+static void
 note_schema_versions(RelayServer *relay_server,
 					 const Subscription *subscription, ByteBuffer *versions)
 {
@@ -434,6 +451,8 @@ serve(Session *session)
 		serve_probe(session, relay_server);
 	else if (session->request.kind == REQUEST_SCHEMA)
 		serve_schema(session, relay_server);
+	else if (session->request.kind == REQUEST_SCAN)
+		serve_scan(session, relay_server);
 	else if (session->request.kind == REQUEST_STAGE ||
 			 session->request.kind == REQUEST_RECOVERY)
 		serve_for_journal_loop(session, relay_server);
@@ -446,6 +465,7 @@ requests_serve(void)
 {
 	ListCell *cell;
 
+	scan_jobs_sweep();
 	foreach(cell, sessions)
 	{
 		Session *session = lfirst(cell);

@@ -21,6 +21,7 @@
 #include "relay/loop/loop.h"
 #include "relay/receive/acks.h"
 #include "relay/receive/subscription_loop.h"
+#include "relay/scan/jobs.h"
 #include "relay/server.h"
 
 /* A broker that is asked to open thousands at once answers none in time. */
@@ -80,6 +81,7 @@ drop_client(RelayServer *relay_server)
 	foreach(cell, relay_server->subscriptions.all)
 		subscription_disconnect(lfirst(cell));
 	registry_disconnect(&relay_server->registry);
+	scan_jobs_disconnect(relay_server->client);
 	client_destroy(relay_server->client);
 	relay_server->client = NULL;
 	relay_server->client_number = 0;

@@ -27,6 +27,7 @@ typedef enum RequestKind
 	REQUEST_AWAIT,	 /* answer once an empty receive is worth repeating */
 	REQUEST_REPORT,	 /* a SubscriptionReport follows the response's header */
 	REQUEST_SCHEMA,	 /* see SchemaRequest */
+	REQUEST_SCAN,	 /* see scan_request.h */
 	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
 } RequestKind;
 
