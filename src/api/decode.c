@@ -21,6 +21,13 @@
 #include "xact/message_row.h"
 #include "xact/writer_schemas.h"
 
+typedef enum SourceKind
+{
+	SOURCE_SERVER, /* its name */
+	SOURCE_SUBSCRIPTION,
+	SOURCE_SERVER_ID /* as a bytea */
+} SourceKind;
+
 /* The arguments of any of these functions. */
 typedef struct Encoded
 {
@@ -29,8 +36,8 @@ typedef struct Encoded
 	NullableDatum payload;
 	NullableDatum schema_version;
 	NullableDatum publish_time;
-	NullableDatum source; /* the name of a server, or of a subscription */
-	bool is_from_subscription;
+	NullableDatum source;
+	SourceKind source_kind;
 } Encoded;
 
 /* What a call has found out, for the next in its statement. */
@@ -69,14 +76,19 @@ optional_bytes(NullableDatum datum)
 
 /* A message does not name its server. */
 static NullableDatum
-server_of_subscription(NullableDatum subscription)
+server_of_message(const Encoded *encoded)
 {
+	NullableDatum source = encoded->source;
 	SubscriptionDef def;
-	Oid server;
+	Oid server = InvalidOid;
 
-	if (!subscription.isnull &&
-		subscription_by_name(TextDatumGetCString(subscription.value), &def) &&
-		OidIsValid(server = server_oid_of(&def.server)))
+	if (encoded->source_kind == SOURCE_SERVER_ID)
+		server = server_oid_of(
+			(const pg_uuid_t *) bytes_of_varlena(source.value).data);
+	else if (!source.isnull &&
+			 subscription_by_name(TextDatumGetCString(source.value), &def))
+		server = server_oid_of(&def.server);
+	if (OidIsValid(server))
 		return (NullableDatum){
 			CStringGetTextDatum(GetForeignServer(server)->servername)};
 	if (list_length(server_list_oids()) > 1)
@@ -103,7 +115,7 @@ resolve_topic(CallCache *cache, const Encoded *encoded)
 {
 	Bytes given = optional_bytes(encoded->topic);
 	Bytes source = encoded->source.isnull
-					   ? bytes_from_string(encoded->is_from_subscription
+					   ? bytes_from_string(encoded->source_kind != SOURCE_SERVER
 											   ? ""
 											   : pulsar_default_server)
 					   : bytes_of_varlena(encoded->source.value);
@@ -120,8 +132,8 @@ resolve_topic(CallCache *cache, const Encoded *encoded)
 	require_preload();
 	cache->statement = 0;
 	arguments->args[0] = encoded->topic;
-	arguments->args[1] = encoded->is_from_subscription
-							 ? server_of_subscription(encoded->source)
+	arguments->args[1] = encoded->source_kind != SOURCE_SERVER
+							 ? server_of_message(encoded)
 							 : encoded->source;
 	server = server_argument(arguments, 1);
 	topic_argument(arguments, 0, server, topic);
@@ -177,6 +189,8 @@ decode_message(FunctionCallInfo fcinfo, PartDecoder decode)
 	HeapTupleData tuple = {HeapTupleHeaderGetDatumLength(row), .t_data = row};
 	Datum values[N_MESSAGE_COLUMNS];
 	bool nulls[N_MESSAGE_COLUMNS];
+	SourceKind kind = SOURCE_SUBSCRIPTION;
+	MessageId id;
 
 	if (cache->message_row == NULL)
 	{
@@ -190,13 +204,23 @@ decode_message(FunctionCallInfo fcinfo, PartDecoder decode)
 		elog(ERROR, "argument type does not match the pg_pulsar library");
 	heap_deform_tuple(&tuple, cache->message_row, values, nulls);
 
+	/* From read_topic, whose ids have the server instead. */
+	if (nulls[MESSAGE_SUBSCRIPTION] && !nulls[MESSAGE_ID] &&
+		message_id_parse(bytes_of_varlena(values[MESSAGE_ID]), &id))
+	{
+		kind = SOURCE_SERVER_ID;
+		values[MESSAGE_SUBSCRIPTION] =
+			varlena_from_bytes((Bytes){id.subscription, UUID_LEN});
+		nulls[MESSAGE_SUBSCRIPTION] = false;
+	}
+
 #define COLUMN(n) ((NullableDatum){values[n], nulls[n]})
 	return decode_part(fcinfo,
 					   &(Encoded){COLUMN(MESSAGE_TOPIC), COLUMN(MESSAGE_KEY),
 								  COLUMN(MESSAGE_PAYLOAD),
 								  COLUMN(MESSAGE_SCHEMA_VERSION),
 								  COLUMN(MESSAGE_PUBLISH_TIME),
-								  COLUMN(MESSAGE_SUBSCRIPTION), true},
+								  COLUMN(MESSAGE_SUBSCRIPTION), kind},
 					   decode);
 }
 
