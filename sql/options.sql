@@ -44,7 +44,6 @@ ALTER SERVER pulsar OPTIONS (ADD colour 'red');
 ALTER SERVER pulsar OPTIONS (DROP service_url);
 CREATE USER MAPPING FOR PUBLIC SERVER pulsar OPTIONS (service_url 'pulsar://host');
 CREATE USER MAPPING FOR CURRENT_USER SERVER pulsar OPTIONS (token 'secret');
-CREATE FOREIGN TABLE nothing () SERVER pulsar OPTIONS (topic 't');
 
 -- A login is one of several sets of options, and no error quotes any of them.
 SELECT login || ': ' || pg_temp.try(login, 'USER MAPPING FOR PUBLIC SERVER pulsar')

@@ -1,19 +1,22 @@
 /*-------------------------------------------------------------------------
  *
  * validator.c
- *	  Checking the options and user mappings that DDL gives a server.
+ *	  Checking the options and user mappings that DDL gives a server or table.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_foreign_table.h"
 #include "fmgr.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 
 #include "api/validator.h"
 #include "store/server.h"
+#include "store/table_options.h"
 #include "store/tables.h"
 
 void
@@ -23,11 +26,9 @@ hide_statement(void *unused)
 	errhidecontext(true);
 }
 
-PG_FUNCTION_INFO_V1(pg_pulsar_validate_options);
-Datum
-pg_pulsar_validate_options(PG_FUNCTION_ARGS)
+static void
+validate_for_server(List *definitions, Oid catalog)
 {
-	List *definitions = untransformRelOptions(PG_GETARG_DATUM(0));
 	const char *file = options_find_file(definitions);
 	const char *new_option = options_find_new(definitions);
 	ErrorContextCallback hide_secrets = {error_context_stack, hide_statement};
@@ -45,7 +46,7 @@ pg_pulsar_validate_options(PG_FUNCTION_ARGS)
 				 "Only superusers may name a file, or change an object that does."),
 			 errhint("Drop the option, or ask a superuser.")));
 	options_init(&options);
-	if (!options_parse(definitions, PG_GETARG_OID(1), &options, &failure))
+	if (!options_parse(definitions, catalog, &options, &failure))
 		failure_report(ERROR, &failure);
 	if (options.gathers_by_key)
 		new_option = "batching 'by_key'";
@@ -54,6 +55,27 @@ pg_pulsar_validate_options(PG_FUNCTION_ARGS)
 	if (new_option != NULL && !IsBinaryUpgrade)
 		tables_require_update(psprintf("option \"%s\"", new_option));
 	error_context_stack = hide_secrets.previous;
+}
+
+PG_FUNCTION_INFO_V1(pg_pulsar_validate_options);
+Datum
+pg_pulsar_validate_options(PG_FUNCTION_ARGS)
+{
+	List *definitions = untransformRelOptions(PG_GETARG_DATUM(0));
+	Oid catalog = PG_GETARG_OID(1);
+
+	if (catalog != ForeignTableRelationId && catalog != AttributeRelationId)
+	{
+		validate_for_server(definitions, catalog);
+		PG_RETURN_VOID();
+	}
+
+	if (definitions != NIL && !IsBinaryUpgrade)
+		tables_require_update("a foreign table");
+	if (catalog == ForeignTableRelationId)
+		(void) table_options_parse(definitions);
+	else
+		(void) column_options_parse(definitions);
 	PG_RETURN_VOID();
 }
 

@@ -49,10 +49,10 @@ struct Call
 	Reply failure;		   /* for the next step, if its text is not NULL */
 
 	Inquiry inquiry;
-	int64_t schema_version; /* that it asks for */
+	int64_t schema_version;	   /* that it asks for */
 	bool needs_existing_topic; /* so asking for partitions creates none */
-	bool opens_producer;	/* so a lookup ends on a connection for producers */
-	bool is_exclusive;		/* see pool_connect_producer() */
+	bool opens_producer; /* so a lookup ends on a connection for producers */
+	bool is_exclusive;	 /* see pool_connect_producer() */
 	Pb__Type prepared_type;
 	ByteBuffer prepared; /* a request that waits for its connection */
 

@@ -38,8 +38,8 @@ typedef struct ConsumerOptions
 	bool from_earliest;	   /* where a new subscription starts */
 	const Position *start; /* a reader's first entry; or NULL */
 	size_t max_size;	   /* more, reassembled or inflated, is a fault */
-	bool reads_only_metadata; /* of each entry, chunks too; all have a fault */
-	bool read_compacted; /* only for an Exclusive or Failover one */
+	bool reads_only_metadata;  /* of each entry, chunks too; all have a fault */
+	bool read_compacted;	   /* only for an Exclusive or Failover one */
 	bool needs_existing_topic; /* so the broker is not to create it */
 
 	void (*on_open)(void *arg);

@@ -180,14 +180,20 @@ parse_compression(const char *value, ServerOptions *options)
 			   : "Valid values are \"none\", \"lz4\", \"zlib\", \"zstd\" and \"snappy\".";
 }
 
-static const char *
-parse_hashing(const char *value, ServerOptions *options)
+const char *
+options_parse_hashing(const char *value, Hashing *hashing)
 {
 	static const char *const names[] = {"java", "murmur3", NULL};
 	int choice = find_choice(value, names);
 
-	options->hashing = choice;
+	*hashing = choice;
 	return choice >= 0 ? NULL : "Valid values are \"java\" and \"murmur3\".";
+}
+
+static const char *
+parse_hashing(const char *value, ServerOptions *options)
+{
+	return options_parse_hashing(value, &options->hashing);
 }
 
 static const char *

@@ -58,6 +58,9 @@ extern void options_init(ServerOptions *options);
 extern bool options_parse(List *definitions, Oid catalog,
 						  ServerOptions *options, Failure *failure);
 
+/* Returns NULL, or a sentence on what is wrong with the value. */
+extern const char *options_parse_hashing(const char *value, Hashing *hashing);
+
 /* The first of these DefElems that names a file, or NULL. */
 extern const char *options_find_file(List *definitions);
 

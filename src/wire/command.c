@@ -70,7 +70,8 @@ command_summarize(const Pb__BaseCommand *command)
 		case PB__TYPE__GET_LAST_MESSAGE_ID_RESPONSE:
 			return FOR_TARGET(command->getlastmessageidresponse->request_id);
 		case PB__TYPE__GET_TOPICS_OF_NAMESPACE_RESPONSE:
-			return FOR_TARGET(command->gettopicsofnamespaceresponse->request_id);
+			return FOR_TARGET(
+				command->gettopicsofnamespaceresponse->request_id);
 		case PB__TYPE__GET_SCHEMA_RESPONSE:
 			return SCHEMA_RESPONSE(command->getschemaresponse);
 		case PB__TYPE__GET_OR_CREATE_SCHEMA_RESPONSE:
