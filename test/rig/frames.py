@@ -85,7 +85,7 @@ _FIELDS: dict[Kind, dict[str, int]] = {
     Kind.LOOKUP_RESPONSE: {"url": 1, "request": 4, "error": 6},
     Kind.SEEK: {"consumer": 1, "request": 2},
     Kind.GET_LAST_MESSAGE_ID: {"consumer": 1, "request": 2},
-    Kind.GET_LAST_MESSAGE_ID_RESPONSE: {"request": 2},
+    Kind.GET_LAST_MESSAGE_ID_RESPONSE: {"last_id": 1, "request": 2},
     Kind.ACK_RESPONSE: {"consumer": 1, "error": 4, "request": 6},
     Kind.NEW_TXN: {"request": 1, "ttl": 2},
     Kind.NEW_TXN_RESPONSE: _TXN_RESPONSE,
