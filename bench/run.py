@@ -11,6 +11,7 @@ from bench.correlation import measure_correlation
 from bench.decoding import measure_decoding
 from bench.jvm import class_path
 from bench.plan import Plan
+from bench.reading import measure_reading
 from bench.report import figures_table, ratios_table
 from bench.scaling import measure_scaling
 from bench.servers import full_speed_broker
@@ -20,6 +21,8 @@ from rig.broker import Broker, ExistingBroker
 from rig.installation import Installation
 from rig.jars import broker_jars
 from rig.progress import step
+
+_MEASURES = {"scaling": measure_scaling, "tables": measure_tables, "reading": measure_reading}
 
 
 def _testbed(cleanup: ExitStack, installation: Installation, arguments: Namespace) -> Testbed:
@@ -45,8 +48,7 @@ def _run_with_broker(
     with ExitStack() as cleanup:
         bed = _testbed(cleanup, installation, arguments)
         conditions = conditions_table(bed)
-        if arguments.mode in ("scaling", "tables"):
-            measure = measure_scaling if arguments.mode == "scaling" else measure_tables
+        if measure := _MEASURES.get(arguments.mode):
             # So a late failure leaves what has been measured.
             for tables in measure(bed, plan, arguments.names):
                 _write(report, *tables, conditions)

@@ -21,6 +21,7 @@ final class Main {
             case "consumer" -> new TableConsumer();
             case "capture" -> new TableCapture();
             case "writer" -> new MirrorWriter();
+            case "reader" -> new TopicReader();
             case "jdbc" -> new JdbcSinkHost();
             default -> throw new IllegalArgumentException("no role " + name);
         };

@@ -21,7 +21,7 @@ _MEASURES = ("idle", "overhead", "clients", "bulk", "backlog", "independence", "
 
 _RACES = ("snapshot", "stream", "sink")
 
-_MODES = ("scaling", "tables", "correlation", "decoding")
+_MODES = ("scaling", "tables", "reading", "correlation", "decoding")
 
 _CONTENDER_LIST = "\n".join(f"  {name:<10}{about.title}" for name, about in CONTENDERS.items())
 
@@ -29,6 +29,7 @@ _USAGE = """\
 %(prog)s [workload ...] [options]
        %(prog)s scaling [measure ...] [options]
        %(prog)s tables [race ...] [options]
+       %(prog)s reading [options]
        %(prog)s correlation|decoding [--rounds N] [--scale X] [--set NAME=VALUE]"""
 
 _EPILOG = f"""\
@@ -46,6 +47,7 @@ examples:
   scripts/bench scaling clients backlog            pg_pulsar alone, as the work grows
   scripts/bench tables                             publish_table and create_sink beside Debezium
   scripts/bench tables snapshot --scale 5          with five million rows instead of one
+  scripts/bench reading                            scans beside the Java client's Reader
   scripts/bench correlation                        the cost of txn_cud
   scripts/bench decoding                           the cost of decode
 
@@ -74,7 +76,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         "--rounds",
         metavar="N",
         type=int,
-        help="rounds to take the median of (default: 3; for scaling 1, correlation and decoding 5)",
+        help="rounds for the median (default: 5; 3 for the comparison and tables, 1 for scaling)",
     )
     add("--warmup", metavar="N", type=int, default=2, help="rounds before those (default: 2)")
     add("--scale", metavar="X", type=float, default=1, help="multiplies sizes and durations")
@@ -135,7 +137,7 @@ def _parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = _parse_arguments()
-    java = arguments.mode in ("comparison", "scaling", "tables")
+    java = arguments.mode in ("comparison", "scaling", "tables", "reading")
     broker = arguments.mode != "correlation"
     maven = java and not peer_jars_are_cached() and not shutil.which("mvn")
     pg_config = install_prerequisites(
