@@ -71,35 +71,58 @@ id_column(const MessageId *id)
 	return (NullableDatum){CStringGetTextDatum(text)};
 }
 
-void
-message_row_fill(const Received *received, const SubscriptionDef *subscription,
-				 Datum *values, bool *nulls)
+NullableDatum
+message_column(const Received *received, MessageColumn column)
 {
 	const Message *message = &received->message;
 	const MessageId *id = &received->id;
 	int64 version;
-	bool has_version =
-		schema_version_number(received->schema_version, &version);
-	const NullableDatum columns[N_MESSAGE_COLUMNS] = {
-		[MESSAGE_ID] = id_column(id),
-		[MESSAGE_TOPIC] = text_column(bytes_from_string(subscription->topic)),
-		[MESSAGE_KEY] = text_column(message->key),
-		[MESSAGE_PAYLOAD] = {varlena_from_bytes(message->payload),
-							 message->payload.data == NULL},
-		[MESSAGE_PROPERTIES] = {properties_to_jsonb(message)},
-		[MESSAGE_PUBLISH_TIME] = time_column(id->publish_time),
-		[MESSAGE_EVENT_TIME] = time_column(message->event_time),
-		[MESSAGE_ATTEMPT] = {Int32GetDatum(received->attempt)},
-		[MESSAGE_SCHEMA_VERSION] = {Int64GetDatum(version), !has_version},
-		[MESSAGE_ORDERING_KEY] = text_column(message->ordering_key),
-		[MESSAGE_PARTITION] = {Int32GetDatum(id->partition),
-							   id->partition == NOT_PARTITIONED},
-		[MESSAGE_SUBSCRIPTION] = {CStringGetTextDatum(subscription->name)},
-	};
 
-	for (int i = 0; i < N_MESSAGE_COLUMNS; i++)
+	switch (column)
 	{
-		values[i] = columns[i].value;
-		nulls[i] = columns[i].isnull;
+		case MESSAGE_ID:
+			return id_column(id);
+		case MESSAGE_KEY:
+			return text_column(message->key);
+		case MESSAGE_PAYLOAD:
+			return (NullableDatum){varlena_from_bytes(message->payload),
+								   message->payload.data == NULL};
+		case MESSAGE_PROPERTIES:
+			return (NullableDatum){properties_to_jsonb(message)};
+		case MESSAGE_PUBLISH_TIME:
+			return time_column(id->publish_time);
+		case MESSAGE_EVENT_TIME:
+			return time_column(message->event_time);
+		case MESSAGE_SCHEMA_VERSION:
+			if (schema_version_number(received->schema_version, &version))
+				return (NullableDatum){Int64GetDatum(version)};
+			break;
+		case MESSAGE_ORDERING_KEY:
+			return text_column(message->ordering_key);
+		case MESSAGE_PARTITION:
+			return (NullableDatum){Int32GetDatum(id->partition),
+								   id->partition == NOT_PARTITIONED};
+		default:
+			break;
 	}
+	return (NullableDatum){.isnull = true};
+}
+
+void
+message_row_fill(const Received *received, const SubscriptionDef *subscription,
+				 Datum *values, bool *nulls)
+{
+	for (MessageColumn i = 0; i < N_MESSAGE_COLUMNS; i++)
+	{
+		NullableDatum column = message_column(received, i);
+
+		values[i] = column.value;
+		nulls[i] = column.isnull;
+	}
+	values[MESSAGE_TOPIC] =
+		text_column(bytes_from_string(subscription->topic)).value;
+	values[MESSAGE_ATTEMPT] = Int32GetDatum(received->attempt);
+	values[MESSAGE_SUBSCRIPTION] = CStringGetTextDatum(subscription->name);
+	nulls[MESSAGE_TOPIC] = nulls[MESSAGE_ATTEMPT] =
+		nulls[MESSAGE_SUBSCRIPTION] = false;
 }

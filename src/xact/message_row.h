@@ -34,6 +34,10 @@ extern bool schema_version_number(Bytes version, int64 *number);
 
 extern Datum properties_to_jsonb(const Message *message);
 
+/* NULL for those that depend on a subscription: topic, attempt and its name. */
+extern NullableDatum message_column(const Received *received,
+									MessageColumn column);
+
 /* These have N_MESSAGE_COLUMNS elements. */
 extern void message_row_fill(const Received *received,
 							 const SubscriptionDef *subscription, Datum *values,
