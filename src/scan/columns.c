@@ -218,13 +218,8 @@ column_value(Conversion *conversion, Column *column)
 	if (column->meta >= META_VALUE)
 		conversion->json = json_of(conversion, column);
 	else
-	{
-		Rows row;
-
-		row.n_filled = 0;
-		topic_scan_add_column(conversion->value.scan, column->meta, &row);
-		conversion->native = (NullableDatum){row.values[0], row.nulls[0]};
-	}
+		conversion->native =
+			topic_scan_column(conversion->value.scan, column->meta);
 	if (column->is_native ||
 		(conversion->json == NULL && conversion->native.isnull))
 		return conversion->native;

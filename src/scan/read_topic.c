@@ -12,12 +12,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
 #include "api/arguments.h"
 #include "scan/topic_scan.h"
-#include "xact/receiving.h"
+#include "xact/message_row.h"
 
 enum
 {
@@ -114,7 +115,8 @@ Datum
 pg_pulsar_scan_topic(PG_FUNCTION_ARGS)
 {
 	FuncCallContext *calls;
-	Rows row = {0};
+	Datum values[N_MESSAGE_COLUMNS];
+	bool nulls[N_MESSAGE_COLUMNS];
 
 	if (SRF_IS_FIRSTCALL())
 		begin_reading(fcinfo);
@@ -124,7 +126,12 @@ pg_pulsar_scan_topic(PG_FUNCTION_ARGS)
 		SRF_RETURN_DONE(calls);
 
 	for (int i = 0; i < N_MESSAGE_COLUMNS; i++)
-		topic_scan_add_column(calls->user_fctx, (Meta) i, &row);
-	SRF_RETURN_NEXT(calls, HeapTupleGetDatum(heap_form_tuple(
-							   calls->tuple_desc, row.values, row.nulls)));
+	{
+		NullableDatum column = topic_scan_column(calls->user_fctx, (Meta) i);
+
+		values[i] = column.value;
+		nulls[i] = column.isnull;
+	}
+	SRF_RETURN_NEXT(calls, HeapTupleGetDatum(heap_form_tuple(calls->tuple_desc,
+															 values, nulls)));
 }

@@ -36,6 +36,7 @@
 #include "scan/topic_scan.h"
 #include "settings.h"
 #include "store/record.h"
+#include "xact/message_row.h"
 #include "xact/relay_call.h"
 
 typedef struct ScanPartition
@@ -74,9 +75,7 @@ struct TopicScan
 	ByteReader unread;
 	uint64 n_unread; /* of the entry's messages */
 
-	MessageId id;
-	Bytes schema_version;
-	Message message;
+	Received current;
 	ByteBuffer properties;
 };
 
@@ -165,7 +164,7 @@ topic_scan_create(const Source *source)
 		CStringGetTextDatum(cstring_from_utf8_string(scan->asked.topic));
 
 	/* A message's id has its server in the place of a subscription. */
-	memcpy(scan->id.subscription, &scan->server.id, UUID_LEN);
+	memcpy(scan->current.id.subscription, &scan->server.id, UUID_LEN);
 
 	scan->memory = CurrentMemoryContext;
 	scan->filter_memory = AllocSetContextCreate(
@@ -362,7 +361,7 @@ next_partition(TopicScan *scan)
 	scan->asked.partitions[scan->asked.n_partitions++] = scan->partition;
 	scan->asked.cursor =
 		(ScanCursor){bounds->start, bounds->start, bounds->end};
-	scan->id.partition =
+	scan->current.id.partition =
 		scan->asked.topic_partitions > 0 ? scan->partition : NOT_PARTITIONED;
 	return true;
 }
@@ -399,18 +398,18 @@ take_entry(TopicScan *scan)
 
 	memcpy(&entry, reader_take(&scan->unread, sizeof(entry)).data,
 		   sizeof(entry));
-	scan->id.position = entry.position;
-	scan->id.publish_time = entry.publish_time;
+	scan->current.id.position = entry.position;
+	scan->current.id.publish_time = entry.publish_time;
 	scan->n_unread = entry.n_messages;
-	scan->schema_version = reader_sized(&scan->unread);
+	scan->current.schema_version = reader_sized(&scan->unread);
 	return reader_sized(&scan->unread);
 }
 
 static void
 take_message(TopicScan *scan)
 {
-	if (!record_take(&scan->unread, &scan->id.batch_index, &scan->message,
-					 &scan->properties))
+	if (!record_take(&scan->unread, &scan->current.id.batch_index,
+					 &scan->current.message, &scan->properties))
 		elog(ERROR, "malformed response from the pg_pulsar relay");
 	scan->n_unread--;
 	scan->counts.n_messages++;
@@ -419,7 +418,7 @@ take_message(TopicScan *scan)
 static bool
 has_wanted_time(const TopicScan *scan)
 {
-	TimestampTz time = timestamp_from_unix_ms(scan->id.publish_time);
+	TimestampTz time = timestamp_from_unix_ms(scan->current.id.publish_time);
 
 	return time >= scan->since &&
 		   (time < scan->until || scan->until == DT_NOEND);
@@ -439,12 +438,12 @@ has_wanted_key(const TopicScan *scan)
 	const char *utf8;
 	bool is_wanted;
 
-	if (scan->n_keys < 0 || scan->message.key.data == NULL)
+	if (scan->n_keys < 0 || scan->current.message.key.data == NULL)
 		return scan->n_keys < 0;
 	if (!scan->keys_have_escapes)
-		return is_wanted_key(scan, scan->message.key);
+		return is_wanted_key(scan, scan->current.message.key);
 
-	shown = cstring_from_utf8(scan->message.key);
+	shown = cstring_from_utf8(scan->current.message.key);
 	utf8 = utf8_from_cstring(shown);
 	is_wanted = is_wanted_key(scan, bytes_from_string(utf8));
 	if (utf8 != shown)
@@ -459,14 +458,14 @@ take_fault(TopicScan *scan, Bytes fault)
 {
 	char id[MESSAGE_ID_TEXT_SIZE];
 
-	scan->id.batch_index = 0;
-	scan->message = (Message){0};
+	scan->current.id.batch_index = 0;
+	scan->current.message = (Message){0};
 	if (scan->options.errors_are_null)
 		return has_wanted_time(scan) && has_wanted_key(scan);
-	if (scan->id.publish_time != 0 && !has_wanted_time(scan))
+	if (scan->current.id.publish_time != 0 && !has_wanted_time(scan))
 		return false;
 
-	message_id_format(&scan->id, id);
+	message_id_format(&scan->current.id, id);
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_EXCEPTION),
 			 errmsg("message \"%s\" of topic \"%s\" cannot be read because %s",
@@ -508,65 +507,31 @@ topic_scan_counts(const TopicScan *scan)
 
 /* ---- The current message ---- */
 
-void
-topic_scan_add_column(const TopicScan *scan, Meta meta, Rows *rows)
+NullableDatum
+topic_scan_column(const TopicScan *scan, Meta meta)
 {
-	const Message *message = &scan->message;
-	char id[MESSAGE_ID_TEXT_SIZE];
+	StaticAssertStmt((int) META_VALUE == (int) N_MESSAGE_COLUMNS,
+					 "the first metas are the columns of pulsar.message");
 
-	switch (meta)
-	{
-		case META_ID:
-			message_id_format(&scan->id, id);
-			row_add_cstring(rows, id);
-			break;
-		case META_TOPIC:
-			row_add(rows, scan->topic_text, false);
-			break;
-		case META_KEY:
-			row_add_utf8(rows, message->key);
-			break;
-		case META_PAYLOAD:
-			row_add_bytes(rows, message->payload);
-			break;
-		case META_PROPERTIES:
-			row_add_properties(rows, message);
-			break;
-		case META_PUBLISH_TIME:
-			row_add_time(rows, scan->id.publish_time);
-			break;
-		case META_EVENT_TIME:
-			row_add_time(rows, message->event_time);
-			break;
-		case META_SCHEMA_VERSION:
-			row_add_schema_version(rows, scan->schema_version);
-			break;
-		case META_ORDERING_KEY:
-			row_add_utf8(rows, message->ordering_key);
-			break;
-		case META_PARTITION:
-			row_add_partition(rows, &scan->id);
-			break;
-		default:
-			row_add(rows, 0, true);
-	}
+	if (meta == META_TOPIC)
+		return (NullableDatum){scan->topic_text};
+	return message_column(&scan->current, (MessageColumn) meta);
 }
 
 Jsonb *
 topic_scan_decode(TopicScan *scan, PartDecoder decode)
 {
-	const Message *message = &scan->message;
-	ByteReader version = {scan->schema_version};
+	const Message *message = &scan->current.message;
 
 	if (message->payload.data == NULL &&
 		(message->key.data == NULL || decode == codec_decode_value))
 		return NULL;
-	if (scan->schema_version.len != sizeof(uint64))
+	if (!schema_version_number(scan->current.schema_version,
+							   &scan->schema.key.version))
 		return decode(codec_for_no_schema(), message);
-	scan->schema.key.version = (int64) reader_u64(&version);
-	return writer_schema_decode(&scan->schema,
-								timestamp_from_unix_ms(scan->id.publish_time),
-								message, decode);
+	return writer_schema_decode(
+		&scan->schema, timestamp_from_unix_ms(scan->current.id.publish_time),
+		message, decode);
 }
 
 void
@@ -574,6 +539,6 @@ topic_scan_name_message(const TopicScan *scan)
 {
 	char id[MESSAGE_ID_TEXT_SIZE];
 
-	message_id_format(&scan->id, id);
+	message_id_format(&scan->current.id, id);
 	errcontext("message \"%s\"", id);
 }

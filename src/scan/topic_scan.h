@@ -8,7 +8,6 @@
 #ifndef SCAN_TOPIC_SCAN_H
 #define SCAN_TOPIC_SCAN_H
 
-#include "api/rows.h"
 #include "scan/source.h"
 #include "xact/writer_schemas.h"
 
@@ -47,8 +46,8 @@ extern ScanCounts topic_scan_counts(const TopicScan *scan);
 
 /* The rest is about the current message. */
 
-/* Add one of the columns of pulsar.message. */
-extern void topic_scan_add_column(const TopicScan *scan, Meta meta, Rows *rows);
+/* One of the columns of pulsar.message. */
+extern NullableDatum topic_scan_column(const TopicScan *scan, Meta meta);
 
 /* Its value or key; NULL for null.  The caller becomes the source's role. */
 extern Jsonb *topic_scan_decode(TopicScan *scan, PartDecoder decode);
