@@ -9,8 +9,6 @@
  *
  *-------------------------------------------------------------------------
  */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,21 +18,41 @@
 
 static const char hex_digits[] = "0123456789abcdef";
 
+/* A colon and a decimal number.  A scan makes millions, so not by printf. */
+static char *
+put_field(char *text, bool is_negative, uint64_t magnitude)
+{
+	char digits[sizeof("18446744073709551615")];
+	size_t n_digits = 0;
+
+	*text++ = ':';
+	if (is_negative)
+		*text++ = '-';
+	do
+		digits[n_digits++] = hex_digits[magnitude % 10];
+	while ((magnitude /= 10) > 0);
+	while (n_digits > 0)
+		*text++ = digits[--n_digits];
+	return text;
+}
+
 void
 message_id_format(const MessageId *id, char text[MESSAGE_ID_TEXT_SIZE])
 {
-	char subscription[2 * sizeof(id->subscription) + 1] = {0};
+	char *next = text + strlen(VERSION_PREFIX);
 
+	memcpy(text, VERSION_PREFIX, sizeof(VERSION_PREFIX));
 	for (size_t i = 0; i < sizeof(id->subscription); i++)
 	{
-		subscription[2 * i] = hex_digits[id->subscription[i] >> 4];
-		subscription[2 * i + 1] = hex_digits[id->subscription[i] & 0x0F];
+		*next++ = hex_digits[id->subscription[i] >> 4];
+		*next++ = hex_digits[id->subscription[i] & 0x0F];
 	}
-	snprintf(text, MESSAGE_ID_TEXT_SIZE,
-			 VERSION_PREFIX "%s:%" PRId32 ":%" PRIu64 ":%" PRIu64 ":%" PRIu32
-							":%" PRIu64,
-			 subscription, id->partition, id->position.ledger,
-			 id->position.entry, id->batch_index, id->publish_time);
+	next = put_field(next, id->partition < 0, llabs(id->partition));
+	next = put_field(next, false, id->position.ledger);
+	next = put_field(next, false, id->position.entry);
+	next = put_field(next, false, id->batch_index);
+	next = put_field(next, false, id->publish_time);
+	*next = '\0';
 }
 
 static bool
