@@ -3,8 +3,9 @@
  * read_job.c
  *	  Reading one partition for a scan, page by page.
  *
- * Entries go into the page as they arrive.  A request takes all of the page,
- *and renews the permits, so the broker fills the next while the session reads.
+ * Entries go into the page as they arrive, and a request takes all of it.  The
+ * broker fills the next while the session reads, but by no more than the
+ * session has taken so far.
  *
  * Permits count messages, and are granted by the sizes in the last page.  If a
  * page overflows nevertheless, the reader is closed.  The next request then
@@ -58,6 +59,7 @@ typedef struct ReadJob
 	ByteBuffer page;
 	uint64 n_entries; /* in the page */
 	uint64 n_messages;
+	uint64 n_taken; /* bytes of earlier pages */
 	Position page_start;
 	TimestampTz page_started_at;
 
@@ -89,6 +91,16 @@ close_reader(ReadJob *reader)
 	if (reader->consumer != NULL)
 		consumer_close(reader->consumer);
 	reader->consumer = NULL;
+}
+
+static void
+renew_permits(ReadJob *reader)
+{
+	int64 n_missing =
+		reader->cursor.n_permits - consumer_permits(reader->consumer);
+
+	if (n_missing > reader->cursor.n_permits / 4)
+		consumer_grant(reader->consumer, Min(n_missing, PG_INT32_MAX));
 }
 
 static void
@@ -139,6 +151,8 @@ on_entry(void *arg, ReceivedEntry *entry)
 	if (scan_cursor_is_at_end(&reader->cursor) ||
 		reader->page.len >= PAGE_OVERFLOW_SIZE)
 		close_reader(reader);
+	else if (reader->page.len < Min(reader->n_taken, PAGE_TARGET_SIZE))
+		renew_permits(reader);
 }
 
 static void
@@ -247,6 +261,7 @@ take_page(ReadJob *reader, ByteBuffer *response)
 	buffer_put(response, &reader->cursor, sizeof(ScanCursor));
 	buffer_put(response, reader->page.data, reader->page.len);
 
+	reader->n_taken += reader->page.len;
 	reader->page.len = reader->n_entries = reader->n_messages = 0;
 	reader->page_start = reader->cursor.next;
 	reader->page_started_at = loop_time;
@@ -269,7 +284,6 @@ serve_page(ScanJob *job, ByteBuffer *response)
 {
 	ReadJob *reader = (ReadJob *) job;
 	bool is_ready;
-	int64 n_missing;
 
 	if (reader->consumer != NULL)
 		update_cursor(reader);
@@ -280,9 +294,7 @@ serve_page(ScanJob *job, ByteBuffer *response)
 	if (!reader->is_open)
 		return JOB_IS_WAITING;
 
-	n_missing = reader->cursor.n_permits - consumer_permits(reader->consumer);
-	if (n_missing > reader->cursor.n_permits / 4)
-		consumer_grant(reader->consumer, Min(n_missing, PG_INT32_MAX));
+	renew_permits(reader);
 	if (is_ready)
 		return JOB_HAS_MORE;
 	watch_for_silence(reader);
