@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "catalog/heap.h"
 #include "commands/defrem.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
@@ -117,6 +119,8 @@ append_columns(StringInfo sql, const ImportedSchema *schema)
 
 	for (Meta meta = 0; meta < META_NONE; meta++)
 		(void) add_name(names, meta_column_name(meta));
+	for (int i = -1; i > FirstLowInvalidHeapAttributeNumber; i--)
+		(void) add_name(names, NameStr(SystemAttributeDefinition(i)->attname));
 	foreach(cell, schema->fields)
 	{
 		const ImportedField *field = lfirst(cell);
@@ -230,6 +234,13 @@ whole_topics(const Server *server, const char *namespace)
 		topics = lappend(topics, pstrdup(topic));
 	}
 	list_sort(topics, compare_names);
+
+	/* The broker does not tell these apart. */
+	if (topics == NIL)
+		ereport(WARNING,
+				(errcode(ERRCODE_FROM_BROKER(SERVER_TOPIC_NOT_FOUND)),
+				 errmsg("namespace \"%s\" does not exist, or has no topics",
+						cstring_from_utf8_string(namespace))));
 	return topics;
 }
 

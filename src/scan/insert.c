@@ -23,6 +23,7 @@
 #include "utils/rel.h"
 
 #include "api/send.h"
+#include "codec/values.h"
 #include "compat.h"
 #include "convert.h"
 #include "scan/columns.h"
@@ -166,6 +167,23 @@ column_as_json(const Insertion *insertion, const TupleTableSlot *row,
 						 row->tts_values[column->index]);
 }
 
+/* txn_send encodes a key from its JSON, or from the text of a string. */
+static NullableDatum
+key_of(const Insertion *insertion, const TupleTableSlot *row)
+{
+	const Column *decoded = find_given(insertion, row, META_DECODED_KEY);
+	const JsonbValue *root;
+	Datum json;
+
+	if (decoded == NULL)
+		return meta_argument(insertion, row, META_KEY);
+	json = column_as_json(insertion, row, decoded);
+	root = root_value(DatumGetJsonbP(DirectFunctionCall1(
+		jsonb_in, CStringGetDatum(TextDatumGetCString(json)))));
+	return (NullableDatum){
+		is_string(root) ? varlena_from_bytes(string_bytes(root)) : json};
+}
+
 /* NULL if the table has no fields. */
 static NullableDatum
 fields_as_json(const Insertion *insertion, const TupleTableSlot *row)
@@ -243,7 +261,7 @@ send_row(const Insertion *insertion, const TupleTableSlot *row)
 	arguments[SEND_SERVER] =
 		(NullableDatum){CStringGetTextDatum(source->server_name)};
 	arguments[SEND_PAYLOAD] = payload.datum;
-	arguments[SEND_KEY] = meta_argument(insertion, row, META_KEY);
+	arguments[SEND_KEY] = key_of(insertion, row);
 	arguments[SEND_PROPERTIES] = meta_argument(insertion, row, META_PROPERTIES);
 	arguments[SEND_ORDERING_KEY] =
 		meta_argument(insertion, row, META_ORDERING_KEY);

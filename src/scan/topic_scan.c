@@ -540,5 +540,6 @@ topic_scan_name_message(const TopicScan *scan)
 	char id[MESSAGE_ID_TEXT_SIZE];
 
 	message_id_format(&scan->current.id, id);
-	errcontext("message \"%s\"", id);
+	errcontext("message \"%s\" of topic \"%s\"", id,
+			   TextDatumGetCString(scan->topic_text));
 }

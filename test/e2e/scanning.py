@@ -51,6 +51,8 @@ def compact(topic):
         state = topic.admin.request("GET", path)
         return state["status"] != "RUNNING" and state
 
+    # Any earlier, the broker would take the topic for empty until its next message.
+    wait_until(lambda: topic.admin.has_loaded(topic.name), "the transaction buffer")
     path = f"{full_name(topic.name).replace('://', '/')}/compaction"
     topic.admin.request("PUT", path)
     assert wait_until(has_ended, "the compaction")["status"] == "SUCCESS"

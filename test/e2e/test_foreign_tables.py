@@ -1,19 +1,19 @@
 """Topics as foreign tables: columns, pushdown, rescans, INSERT, COPY and IMPORT FOREIGN SCHEMA."""
 
+import base64
 import json
 from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+from google.protobuf import descriptor_pb2
 from pulsar import schema
 
 import expect
-from rig.java_client import JavaMessage
 from rig.judge import Outgoing
 from scanning import create_table, read, scan_node, wait_until_no_readers
-
-pytest_plugins = ["java_fixture"]
+from typed import jsonb, record
 
 
 class Order(schema.Record):
@@ -94,10 +94,14 @@ def test_undecodable_messages(sql, topic):
 
 
 @pytest.mark.parametrize("hashing", ["java", "murmur3"])
-def test_keys_rule_out_partitions_only_with_hashing(sql, java, new_topic, hashing):
+def test_keys_rule_out_partitions_only_with_hashing(db, sql, new_topic, hashing):
     topic = new_topic(5)
     keys = [f"ké{n}" for n in range(20)]
-    places = java.publish(topic.name, [JavaMessage(k.encode(), k) for k in keys], hashing=hashing)
+    sql.execute(f"ALTER SERVER pulsar OPTIONS (ADD hashing '{hashing}')")
+    sql.execute("SELECT pulsar.txn_send(%s, k, k) FROM unnest(%s::text[]) k", topic.name, keys)
+    db.wait_for_delivery()
+    place_of = {message.key: message.partition for message in topic.judge.read(topic.name)}
+    places = [place_of[key] for key in keys]
     create_table(sql, topic)
     create_table(sql, topic, name="hashed", hashing=hashing)
 
@@ -112,7 +116,9 @@ def test_keys_rule_out_partitions_only_with_hashing(sql, java, new_topic, hashin
 
     node = scan_node(sql, "SELECT * FROM t WHERE part IN (1, 3, 99)")
     assert node["Partitions Read"] == 2
-    assert node["Messages Read"] == node["Actual Rows"] == places.count(1) + places.count(3)
+    n_fences = 2
+    assert node["Actual Rows"] == places.count(1) + places.count(3) + n_fences
+    assert node["Messages Read"] == node["Actual Rows"]
 
 
 def test_pushdown_changes_no_result(sql, new_topic):
@@ -216,9 +222,9 @@ def test_imported_tables_read_and_write_avro(db, sql, judge, namespace, new_topi
     assert sorted((o.id, o.note) for o in orders) == [(1, "theirs"), (1, "theirs"), (2, None)]
 
 
-def test_import_gives_each_schema_its_columns(db, sql, broker, judge, java, namespace):
+def test_import_gives_each_schema_its_columns(db, sql, broker, judge, namespace):
     fields = {
-        "n": "int",
+        "xmin": "int",
         "pulsar_key": ["null", "string"],
         "price": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
         "at": {"type": "long", "logicalType": "timestamp-millis"},
@@ -226,26 +232,23 @@ def test_import_gives_each_schema_its_columns(db, sql, broker, judge, java, name
         "either": ["int", "string"],
         "x" * 70: "boolean",
     }
-    listed = [{"name": name, "type": kind} for name, kind in fields.items()]
     broker.admin.create_topic(namespace.topic("rich"))
-    definition = json.dumps({"type": "record", "name": "R", "fields": listed})
-    broker.admin.upload_schema(namespace.topic("rich"), "AVRO", definition)
-    java.publish(namespace.topic("proto"), [b"\x08\x01"], schema="protobuf_native")
+    broker.admin.upload_schema(namespace.topic("rich"), "AVRO", json.dumps(record(**fields)))
     with closing(
         judge.client.create_producer(namespace.topic("words"), schema=schema.StringSchema())
     ) as producer:
         producer.send("theirs")
     judge.publish(namespace.topic("Raw'.x"), [b"\xff"])
     judge.publish(namespace.topic("hidden"), [b""])
-    db.add_server(broker.service_url, "narrow", namespace=namespace.name, topics="r*, R*, p*, w*")
+    db.add_server(broker.service_url, "narrow", namespace=namespace.name, topics="r*, R*, w*")
     db.wait_for_state("running", "narrow")
 
     start = f'IMPORT FOREIGN SCHEMA "{namespace.name}"'
     sql.execute(f"{start} FROM SERVER narrow INTO public OPTIONS (on_error 'null')")
     tables = "SELECT foreign_table_name::text FROM information_schema.foreign_tables"
-    assert sorted(sql.column(tables)) == ["Raw'.x", "proto", "rich", "words"]
+    assert sorted(sql.column(tables)) == ["Raw'.x", "rich", "words"]
     assert own_columns(sql, "rich") == {
-        "n": "integer",
+        "xmin_1": "integer",
         "pulsar_key_1": "text",
         "price": "numeric",
         "at": "timestamp with time zone",
@@ -253,7 +256,6 @@ def test_import_gives_each_schema_its_columns(db, sql, broker, judge, java, name
         "either": "jsonb",
         "x" * 63: "boolean",
     }
-    assert sql.value("SELECT pulsar_value FROM proto") == datetime.fromtimestamp(1, UTC)
     assert own_columns(sql, '"Raw\'.x"') == {}
     assert sql.value('SELECT pulsar_payload FROM "Raw\'.x"') == b"\xff"
 
@@ -266,14 +268,46 @@ def test_import_gives_each_schema_its_columns(db, sql, broker, judge, java, name
     assert sql.row("TABLE rich")[:8] == row
     assert sql.column("SELECT pulsar_value FROM words") == ["theirs", "ours"]
 
-    sql.execute(f"CREATE SCHEMA s; {start} EXCEPT (rich, proto) FROM SERVER pulsar INTO s")
+    sql.execute(f"CREATE SCHEMA s; {start} EXCEPT (rich) FROM SERVER pulsar INTO s")
     assert sorted(sql.column(f"{tables} WHERE foreign_table_schema = 's'")) == [
         "Raw'.x",
         "hidden",
         "words",
     ]
-    with expect.raises(expect.TOPIC_NOT_FOUND):
-        sql.execute('IMPORT FOREIGN SCHEMA "public/missing" FROM SERVER pulsar INTO s')
+    sql.execute('IMPORT FOREIGN SCHEMA "public/missing" FROM SERVER pulsar INTO s')
+    assert sql.warnings == [expect.TOPIC_NOT_FOUND]
+
+
+def test_import_of_protobuf_and_key_value(db, sql, namespace):
+    field = descriptor_pb2.FieldDescriptorProto
+    files = descriptor_pb2.FileDescriptorSet()
+    fields = files.file.add(name="f.proto", syntax="proto3").message_type.add(name="M").field
+    fields.add(name="big", number=1, type=field.TYPE_UINT64, label=field.LABEL_OPTIONAL)
+    fields.add(name="tags", number=2, type=field.TYPE_STRING, label=field.LABEL_REPEATED)
+    fields.add(name="inner", number=3, type=field.TYPE_MESSAGE, type_name=".M", label=1)
+    proto = {
+        "fileDescriptorSet": base64.b64encode(files.SerializeToString()).decode(),
+        "rootMessageTypeName": "M",
+        "rootFileDescriptorName": "f.proto",
+    }
+    pair = {
+        "key": {"type": "avro", "schema": record("K", id="long")},
+        "value": {"type": "int64"},
+        "encoding": "separated",
+    }
+    sql.call("set_schema", namespace.topic("proto"), "protobuf_native", json.dumps(proto))
+    sql.call("set_schema", namespace.topic("pairs"), "key_value", json.dumps(pair))
+    sql.send(namespace.topic("proto"), jsonb({"big": 2**63, "tags": ["a"]}))
+    sql.send(namespace.topic("pairs"), jsonb(7), key='{"id": 1}')
+    db.wait_for_delivery()
+
+    sql.execute(f'IMPORT FOREIGN SCHEMA "{namespace.name}" FROM SERVER pulsar INTO public')
+    assert own_columns(sql, "proto") == {"big": "numeric", "tags": "text[]", "inner": "jsonb"}
+    assert own_columns(sql, "pairs") == {"pulsar_value": "bigint", "pulsar_decoded_key": "jsonb"}
+    sql.execute("INSERT INTO proto TABLE proto; INSERT INTO pairs TABLE pairs")
+    db.wait_for_delivery()
+    assert [row[:3] for row in sql.rows("TABLE proto")] == [(2**63, ["a"], None)] * 2
+    assert [row[:2] for row in sql.rows("TABLE pairs")] == [(7, {"id": 1})] * 2
 
 
 def test_rights_are_those_of_the_reader_or_of_a_views_owner(db, sql, role, topic):
