@@ -52,6 +52,15 @@ BEFORE_ENCODING = [
     (r"^(\w+\|persistent://.*)\|f$", r"\1"),
 ]
 
+# 0.1.0 refused any foreign table's options. Now that is so only until the update.
+FOREIGN_TABLE = re.compile(
+    r"^(CREATE FOREIGN TABLE nothing .*\n)(ERROR:  a foreign table needs a later .*\nHINT:  .*\n)?",
+    re.M,
+)
+FOREIGN_TABLE_REFUSED = (
+    r'\1ERROR:  invalid option "topic"\nDETAIL:  There are no valid options in this context.\n'
+)
+
 DUMPED_TABLES = """
     SELECT format('%%s %%s', name::regclass, condition)
     FROM pg_extension, unnest(extconfig, extcondition) AS dumped (name, condition)
@@ -505,6 +514,7 @@ def check_regression_tests(release, db, output):
         for now, released in BEFORE_ENCODING if name == "schemas" and is_updated else []:
             results, n_changes = re.subn(now, released, results, flags=re.M)
             assert n_changes > 0, now
+        results = FOREIGN_TABLE.sub(FOREIGN_TABLE_REFUSED, results)
         results = LATER_WARNINGS.sub("", results).split("\n")
         assert len(results) == len(expected), name
         results = without_later_columns(results, expected)
