@@ -49,6 +49,13 @@ def test_typed(db, sql, named):
     assert [schema["type"] for schema in topic.admin.schemas(topic.name)] == ["AVRO", "AVRO"]
 
 
+def test_reading(db, sql, named):
+    run(db, "reading.sql")
+    assert sql.rows("TABLE last_hour ORDER BY 1") == [("ada", 10), ("bob", 20)]
+    keys = [message.key for message in named("sales").delivered(db)]
+    assert sql.column("SELECT pulsar_key FROM topics.sales LIMIT 3") == keys
+
+
 def test_outbox(db, sql, named):
     run(db, "outbox.sql")
     sql.execute("INSERT INTO orders VALUES (1, 'ada', 40, 'secret'), (2, 'bob', 5, 'secret')")
