@@ -4,9 +4,9 @@
  *	  A foreign table's columns, and their values in a message.
  *
  * A field is read as jsonb_populate_record() would read it.  A meta column
- *whose type is not that in pulsar.message is converted through its text; a
- *payload is then taken for UTF-8.  A message is decoded only if a column needs
- *that.
+ * whose type is not that in pulsar.message is converted through its text; a
+ * payload is then taken for UTF-8.  A message is decoded only if a column
+ * needs that.
  *
  *-------------------------------------------------------------------------
  */
@@ -209,6 +209,17 @@ is_bad_value(int sqlstate)
 		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
+static void
+convert_or_leave_null(Conversion *conversion)
+{
+	ErrorData *error = conversion->column->input_is_ours
+						   ? attempt(convert, conversion)
+						   : attempt_in_subxact(convert, conversion);
+
+	if (error != NULL && !is_bad_value(error->sqlerrcode))
+		ReThrowError(error);
+}
+
 static NullableDatum
 column_value(Conversion *conversion, Column *column)
 {
@@ -225,12 +236,10 @@ column_value(Conversion *conversion, Column *column)
 		return conversion->native;
 
 	conversion->column = column;
-	if (!conversion->source->options.errors_are_null)
-		convert(conversion);
-	else if (column->input_is_ours)
-		(void) attempt(convert, conversion);
+	if (conversion->source->options.errors_are_null)
+		convert_or_leave_null(conversion);
 	else
-		(void) attempt_in_subxact(convert, conversion, is_bad_value);
+		convert(conversion);
 	return conversion->result;
 }
 

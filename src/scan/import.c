@@ -174,19 +174,16 @@ check_read(void *source)
 }
 
 static bool
-is_refusal(int sqlstate)
-{
-	return sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE;
-}
-
-static bool
 may_read(const Import *import, const char *topic)
 {
 	Source source = {import->statement->server_name,
 					 {cstring_from_utf8_string(topic)},
 					 GetUserId()};
+	ErrorData *error = attempt_in_subxact(check_read, &source);
 
-	return attempt_in_subxact(check_read, &source, is_refusal) == NULL;
+	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	return error == NULL;
 }
 
 /* Returns NULL if the topic is left out. */

@@ -4,9 +4,9 @@
  *	  INSERT and COPY into a foreign table.
  *
  * Each row is a call of txn_send.  Its payload is the first of these that is
- *not NULL: the fields, as a JSON object; the column of the value; that of the
+ * not NULL: the fields, as a JSON object; the column of the value; that of the
  * payload.  So a row that was read can be inserted as it is, and the columns
- *that only a broker can fill are ignored for the same reason.
+ * that only a broker can fill are ignored for the same reason.
  *
  *-------------------------------------------------------------------------
  */

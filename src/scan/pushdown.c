@@ -4,8 +4,8 @@
  *	  From a query's conditions to a scan's filter.
  *
  * A condition is of use if it compares a column of publish time, partition or
- *key with a value that holds for the whole scan.  The executor checks them all
- * again, so a filter need only let through no less than they do.
+ * key with a value that holds for the whole scan.  The executor checks them
+ * all again, so a filter need only let through no less than they do.
  *
  *-------------------------------------------------------------------------
  */

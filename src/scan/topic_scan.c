@@ -4,7 +4,7 @@
  *	  Reading a topic without consuming it.
  *
  * The relay talks to the broker (see relay/scan/), but only the session knows
- *how far a scan has got:
+ * how far a scan has got:
  *
  * 1. It asks how many partitions the topic has, and rules out those that the
  *    filter does not name, or that its keys do not hash to.
@@ -14,13 +14,13 @@
  *    cursor that came with the last page.
  *
  * So the relay may lose its reader at any time, to an unload, a broken
- *connection or its own restart, and the next request opens another.  A scan
- *that stops early, for whatever reason, has its reader closed by closing the
- *channel.  The session's other scans then go on in the same way.
+ * connection or its own restart, and the next request opens another.  A scan
+ * that stops early, for whatever reason, has its reader closed by closing the
+ * channel.  The session's other scans then go on in the same way.
  *
  * The broker finds a time by bisection, which takes publish times to be in
- *order. They come from producers' clocks, so we seek pulsar.clock_skew further
- *out, and compare each message's own time.
+ * order.  They come from producers' clocks, so we seek pulsar.clock_skew
+ * further out, and compare each message's own time.
  *
  *-------------------------------------------------------------------------
  */
