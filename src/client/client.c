@@ -159,20 +159,6 @@ client_list_topics(Client *client, const char *name_space,
 	lookup_topics(call, name_space, call_finish);
 }
 
-void
-client_count_partitions(Client *client, const char *topic,
-						PartitionsCallback callback, void *arg)
-{
-	count_partitions(client, topic, false, callback, arg);
-}
-
-void
-client_count_existing_partitions(Client *client, const char *topic,
-								 PartitionsCallback callback, void *arg)
-{
-	count_partitions(client, topic, true, callback, arg);
-}
-
 static void
 report_schema(Call *call, const Reply *reply, const Pb__BaseCommand *response)
 {

@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "store/patterns.h"
 #include "store/rights.h"
 
 typedef struct TopicRight
@@ -179,6 +180,23 @@ append_right(List *topic_rights, const pg_uuid_t *server, Rights right,
 }
 
 static List *
+append_subscription(List *topic_rights, const SubscriptionDef *def)
+{
+	char pattern[TOPIC_NAME_SIZE];
+
+	if (!def->is_pattern)
+		return append_right(topic_rights, &def->server, RIGHT_RECEIVE,
+							def->topic);
+	for (const char *list = def->topic; list != NULL;)
+	{
+		patterns_next(&list, pattern);
+		topic_rights =
+			append_right(topic_rights, &def->server, RIGHT_RECEIVE, pattern);
+	}
+	return topic_rights;
+}
+
+static List *
 read_topic_rights(Oid role)
 {
 	MemoryContext scratch = AllocSetContextCreate(
@@ -199,8 +217,7 @@ read_topic_rights(Oid role)
 										grant->right, grant->pattern);
 		else if (subscription_by_id(&grant->object, &def) &&
 				 grant_holds(grant, &def))
-			topic_rights = append_right(topic_rights, &def.server, grant->right,
-										def.topic);
+			topic_rights = append_subscription(topic_rights, &def);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);

@@ -247,3 +247,57 @@ def test_a_standby_follows_grants(db, sql, role, new_standby):
         sql.call(function, role, "t")
         standby.catch_up_with(db.cluster)
         assert len(user.rows("TABLE pulsar.schemas")) == n_visible
+
+
+@pytest.mark.both_modes
+def test_reading_and_inserting_each_take_their_own_grant(db, sql, role, user, new_topic):
+    topic, other = new_topic(partitions=2), new_topic()
+    sql.execute(f"""
+        CREATE FOREIGN TABLE t (n integer, partition integer OPTIONS (meta 'partition'))
+            SERVER pulsar OPTIONS (topic '{topic.name}');
+        GRANT SELECT, INSERT ON t TO {role}""")
+    read = "SELECT count(*) FROM pulsar.read_topic(%s)"
+    sql.call("grant_send", role, topic.name)
+    user.execute("""SET pulsar.properties = '{"by": "user"}'; INSERT INTO t (n) VALUES (7)""")
+    (message,) = topic.delivered(db)
+    assert message.properties["by"] == "user"
+    with denied():
+        user.rows("TABLE t")
+    with denied():
+        user.value(read, topic.name)
+
+    sql.call("revoke_send", role, topic.name)
+    sql.call("grant_read", role, topic.name)
+    assert user.rows("TABLE t") == [(7, message.partition)]
+    assert user.value(read, topic.name) == 1
+    with denied():
+        user.value(read, other.name)
+    with denied():
+        user.execute("INSERT INTO t (n) VALUES (8)")
+    with denied():
+        user.call("subscribe", "s", topic.name)
+
+    sql.call("revoke_read", role, topic.name)
+    with denied():
+        user.rows("TABLE t")
+
+
+def test_a_receiver_of_patterns_decodes_their_topics_and_skips_nothing(
+    db, sql, role, user, new_topic
+):
+    first, second = new_topic(), new_topic()
+    sql.call("set_schema", second.name, "string")
+    sql.send(second.name, "typed")
+    db.wait_for_delivery()
+    sql.call("subscribe", "s", pattern=f"{first.name}*, {second.name}*")
+    sql.call("grant_receive", role, "s")
+    with user.transaction():
+        query = "SELECT m.id, pulsar.decode(m) FROM pulsar.txn_receive('s', wait => '30s') m"
+        ((message_id, value),) = user.rows(query)
+    assert value == "typed"
+    with denied():
+        user.call("skip", "s", message_id)
+    with denied():
+        user.call("drop_dead_letters", "s")
+    with denied():
+        user.rows("SELECT FROM pulsar.read_topic(%s)", second.name)

@@ -61,7 +61,7 @@ def bootstrapped() -> Iterator[DebianTree]:
     release, mirror = _release_and_mirror()
     with scratch_directory("debian") as directory:
         root = Path(directory, "root")
-        debootstrap = ["debootstrap", "--variant=minbase", release, root, mirror]
+        debootstrap = ["debootstrap", "--variant=minbase", release, str(root), mirror]
         run_quietly(["unshare", "--mount", *debootstrap])
         shutil.copy("/etc/hosts", root / "etc")
         for name, text in _FILES.items():

@@ -29,6 +29,7 @@ typedef enum RequestKind
 	REQUEST_BACKLOG, /* a BacklogReport does */
 	REQUEST_MESSAGE, /* see MessageResponse */
 	REQUEST_SCHEMA,	 /* see SchemaRequest */
+	REQUEST_SCAN,	 /* see scan_request.h */
 	REQUEST_RECOVERY /* answer once the relay is delivering, or fails again */
 } RequestKind;
 
@@ -113,7 +114,7 @@ typedef struct SubscriptionReport
 	MessageId failing_id;
 	int failing_key_len; /* -1 if it has none */
 	uint8 failing_key[FAILING_KEY_SIZE];
-	int n_workers;				/* see consumer_workers_report() */
+	int n_workers; /* see consumer_workers_report() */
 	Failure workers_failure;
 } SubscriptionReport;
 
