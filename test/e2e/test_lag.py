@@ -6,11 +6,14 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from rig.admin import full_name
 from rig.frames import Kind
 from rig.judge import Outgoing
 from rig.waiting import wait_until
+from test_compacted import VIEW, fill
 from test_consumers import wait_for
 from test_parking import parked  # noqa: F401
+from test_patterns import Family
 from topics import Source, numbered
 
 FIGURES = "SELECT lag, backlog FROM pulsar.subscriptions"
@@ -140,6 +143,40 @@ def test_what_another_program_consumes_during_a_pause(sql, judge, topic):
         wait_for_figures(sql, 2, times[1])
         topic.publish(["d"])
         assert [other.receive().data() for _ in range(3)] == [b"b", b"c", b"d"]
+
+
+def test_a_pattern(broker, judge, db, sql):
+    family = Family(broker.admin, judge)
+    family.subscribe(sql)
+    wait_for(sql, "lag = '0' AND backlog = 0")
+    first = publish_one(family["a"])
+    family.create("b", 2).publish(numbered(4))
+    wait_for_figures(sql, 5, first)
+
+    sql.call("pause")
+    db.restart_relay()
+    family["a"].publish(["later"])
+    wait_for_figures(sql, 6, first)
+    sql.call("resume")
+    with sql.transaction():
+        skipped, *others = sql.receive("s", 6)
+        sql.call("skip", "s", skipped.id)
+        sql.ack(*others)
+    assert sql.row("SELECT id, topic FROM pulsar.dead_letters") == (skipped.id, skipped.topic)
+    wait_for(sql, "lag = '0' AND backlog = 0")
+
+
+def test_what_was_compacted_away_makes_no_lag(broker, sql, topic):
+    broker.admin.create_topic(topic.name)
+    wait_until(lambda: broker.admin.has_loaded(topic.name), "the transaction buffer")
+    topic.name = full_name(topic.name)
+    fill(topic)
+    sql.call("subscribe", "s", topic.name, compacted=True)
+    source = Source(topic, "s")
+    source.take(sql, len(VIEW))
+    wait_for(sql, "lag = '0' AND backlog = 0")
+    pause(sql, source)
+    wait_for_figures(sql, 1, publish_one(topic))
 
 
 def test_looking_creates_nothing_that_was_deleted(sql, namespace, new_topic):

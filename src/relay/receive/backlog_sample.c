@@ -160,6 +160,7 @@ open_visitor(BacklogSample *sample, const SubscriptionDef *def,
 	options.subscription = def->broker_name;
 	options.name = "pg_pulsar";
 	options.type = def->type;
+	options.read_compacted = def->compacted;
 	options.needs_existing_topic = options.from_earliest = true;
 	options.arg = sample;
 	sample->visitor = consumer_open(sample->sampler->client, &options);

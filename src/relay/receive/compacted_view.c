@@ -115,7 +115,7 @@ may_move_on(const PartitionConsumer *partition)
 {
 	return partition_may_receive(partition) &&
 		   progress_is_behind(&partition->progress) &&
-		   partition->first_received == NULL && !partition->has_unreadable &&
+		   partition->first_received == NULL && partition->unreadable == NIL &&
 		   !partition->is_lost;
 }
 

@@ -128,8 +128,11 @@ subscription_find_partitions(Subscription *subscription, Client *client)
 {
 	subscription->client = client;
 	subscription->count.needs_existing_topic = true;
-	count_partitions(subscription);
-	return !subscription->count.is_pending;
+	if (!subscription->def.is_pattern)
+		count_partitions(subscription);
+	else if (!discovery_advance(subscription))
+		return false;
+	return !subscription->count.is_pending && !subscription->has_new_count;
 }
 
 /* Seek or unsubscribe.  Returns true once every partition has done so. */
