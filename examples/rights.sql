@@ -21,4 +21,7 @@ SELECT pulsar.create_consumer('billing', 'billing.invoice');
 
 SET ROLE shop;
 SELECT pulsar.txn_send('orders', '{"id": 1, "total": 40}', key => 1);
+
+SET ROLE support;
+SELECT key, publish_time FROM pulsar.read_topic('orders');
 RESET ROLE;

@@ -38,6 +38,7 @@ ROLLBACK;
 -- A value is checked when it is set.
 SET pulsar.properties = '{"kept": 1}';
 SET pulsar.properties = '{"trace": }';
+SET pulsar.properties = '{"ACTION": "DELETE"}';
 SET pulsar.properties = '{"pg_pulsar.truncated_at": 1}';
 SELECT left(attempt(format('SET pulsar.properties = %L', value)), 110) FROM unnest(ARRAY[
 	'trace', ' ', 'null', '["a"]', '{"a": {}}', '{"a": "\u0000"}', '{"a": 1e9999999}', '{} {}', repeat('[', 100000),

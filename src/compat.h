@@ -64,6 +64,7 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
+#define member_can_set_role(member, role) is_member_of_role(member, role)
 #define server_aclcheck(server, role, mode)                                    \
 	pg_foreign_server_aclcheck(server, role, mode)
 #define server_ownercheck(server, role)                                        \

@@ -15,9 +15,9 @@ COMMENT ON FUNCTION pulsar.read_dead_letter IS 'internal: for pulsar.dead_letter
 CREATE VIEW pulsar.dead_letters AS
 SELECT l.* FROM pulsar.dead_letter_store d, pulsar.read_dead_letter(d.subscription, d.id) l
 WHERE NOT d.redriven;
-COMMENT ON VIEW pulsar.dead_letters IS 'messages that have used up their subscription''s max_attempts';
+COMMENT ON VIEW pulsar.dead_letters IS 'messages that were skipped, or have used up their subscription''s max_attempts';
 COMMENT ON COLUMN pulsar.dead_letters.subscription IS 'the subscription that gave up on it';
-COMMENT ON COLUMN pulsar.dead_letters.id IS 'for redrive';
+COMMENT ON COLUMN pulsar.dead_letters.id IS 'for redrive and drop_dead_letters';
 COMMENT ON COLUMN pulsar.dead_letters.topic IS 'the topic that it came from';
 COMMENT ON COLUMN pulsar.dead_letters.key IS 'as received; for its owner only';
 COMMENT ON COLUMN pulsar.dead_letters.payload IS 'as received; for its owner only';

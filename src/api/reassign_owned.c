@@ -16,6 +16,7 @@
 #include "api/reassign_owned.h"
 #include "ipc/relays.h"
 #include "store/consumer.h"
+#include "store/grants.h"
 #include "store/publications.h"
 #include "xact/flags.h"
 
@@ -51,7 +52,10 @@ reassign_subscription(SubscriptionDef *def, List *old_roles, Oid new_role)
 	if (!subscription_by_id(&id, def))
 		return;
 	if (reassign(&def->owner, old_roles, new_role))
+	{
 		subscription_write(def);
+		grants_note_new_owner();
+	}
 	if (consumer_def_read(&id, &consumer, &search_path))
 	{
 		/* The heir has not chosen to trust a third role's handler. */

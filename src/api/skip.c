@@ -152,6 +152,9 @@ store_letter(const Server *server, DeadLetter *letter)
 						: psprintf("skipped by %s", role);
 	(void) txn_add_acks(server, &letter->id, 1);
 	dead_letter_add(letter);
+
+	/* txn_abort would give up the claim, and keep the letter. */
+	txn_state_for_update()->needs_rollback = "skipped a message";
 }
 
 /* Returns false if neither the relay nor a table has the message. */

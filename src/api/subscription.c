@@ -449,12 +449,13 @@ pg_pulsar_alter_subscription(PG_FUNCTION_ARGS)
 		raise_no_subscription(name);
 
 	if (!subscription_may_be_adopted(&def, GetUserId()) &&
-		!is_member_of_role(GetUserId(), owner))
+		!member_can_set_role(GetUserId(), owner))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be member of role \"%s\"",
 							   GetUserNameFromId(owner, false))));
 	def.owner = owner;
 	subscription_write(&def);
+	grants_note_new_owner();
 	xact_post_at_commit(NEWS_CATALOG);
 	PG_RETURN_VOID();
 }

@@ -195,7 +195,7 @@ send_message(const EventPlan *plan, const Message *message)
 	/* The writer may neither read these messages nor discard them. */
 	outbox_make_confidential(txn_find_outbox(&server->id),
 							 plan->publication->owner);
-	txn_state_for_update()->has_published_changes = true;
+	txn_state_for_update()->needs_rollback = "changed a published table";
 }
 
 void

@@ -66,6 +66,13 @@ announce_change(void)
 	CommandCounterIncrement();
 }
 
+void
+grants_note_new_owner(void)
+{
+	if (tables_are_updated())
+		announce_change();
+}
+
 static const char *
 right_name(Rights right)
 {

@@ -40,6 +40,9 @@ extern List *grants_read(const pg_uuid_t *object);
 /* It changes whenever they do, but for a restore. */
 extern uint64 grants_change_count(void);
 
+/* For a subscription's: whether the grants on it hold depends on its owner. */
+extern void grants_note_new_owner(void);
+
 /* For these, the caller has locked the object against others like it. */
 extern void grant_add(const Grant *grant);
 extern bool grant_delete(const Grant *grant); /* false if there was none */

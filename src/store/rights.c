@@ -29,6 +29,7 @@ typedef struct TopicRight
 {
 	pg_uuid_t server;
 	Rights right;
+	bool is_literal; /* a topic, though it may look like a pattern */
 	char pattern[FLEXIBLE_ARRAY_MEMBER];
 } TopicRight;
 
@@ -173,6 +174,7 @@ append_right(List *topic_rights, const pg_uuid_t *server, Rights right,
 
 	new->server = *server;
 	new->right = right;
+	new->is_literal = false;
 	memcpy(new->pattern, pattern, size);
 	topic_rights = lappend(topic_rights, new);
 	MemoryContextSwitchTo(caller);
@@ -185,8 +187,13 @@ append_subscription(List *topic_rights, const SubscriptionDef *def)
 	char pattern[TOPIC_NAME_SIZE];
 
 	if (!def->is_pattern)
-		return append_right(topic_rights, &def->server, RIGHT_RECEIVE,
-							def->topic);
+	{
+		topic_rights =
+			append_right(topic_rights, &def->server, RIGHT_RECEIVE, def->topic);
+		((TopicRight *) llast(topic_rights))->is_literal =
+			strpbrk(def->topic, WILDCARDS) != NULL;
+		return topic_rights;
+	}
 	for (const char *list = def->topic; list != NULL;)
 	{
 		patterns_next(&list, pattern);
@@ -244,7 +251,9 @@ covers(const TopicRight *held, const pg_uuid_t *server, Rights rights,
 	   const char *topic)
 {
 	return (held->right & rights) != 0 && uuid_equal(&held->server, server) &&
-		   (topic == NULL || pattern_matches_topic(held->pattern, topic));
+		   (topic == NULL ||
+			(held->is_literal ? strcmp(held->pattern, topic) == 0
+							  : pattern_matches_topic(held->pattern, topic)));
 }
 
 static bool

@@ -179,6 +179,10 @@ parse_setting(const char *text)
 			memcmp(name.data, RESERVED_PREFIX, prefix_len) == 0)
 			ereport(ERROR, (errmsg("names that begin with \"%s\" are reserved",
 								   RESERVED_PREFIX)));
+
+		/* A sink may delete a row for it. */
+		if (bytes_equal(name, bytes_from_string("ACTION")))
+			ereport(ERROR, (errmsg("the name \"ACTION\" is reserved")));
 	}
 	return object;
 }

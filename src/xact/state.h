@@ -28,7 +28,9 @@ typedef struct TxnState
 	int64 await_timeout_us;
 	int first_outbox; /* txn_abort retired those before it */
 	uint32 n_receives;
-	bool has_published_changes; /* which only a rollback may drop */
+
+	/* What it has done that only a rollback may undo, in words; or NULL. */
+	const char *needs_rollback;
 } TxnState;
 
 extern const TxnState *txn_state(void);

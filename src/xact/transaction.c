@@ -324,12 +324,12 @@ txn_drop_operations(void)
 						errmsg("a consumer's handler cannot call txn_abort()"),
 						errhint("Raise an exception instead.")));
 
-	if (txn_state()->has_published_changes)
+	if (txn_state()->needs_rollback != NULL)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-			 errmsg(
-				 "cannot abort the messages of a transaction that has changed a published table"),
+			 errmsg("cannot abort the messages of a transaction that has %s",
+					txn_state()->needs_rollback),
 			 errhint("Roll the transaction back instead.")));
 
 	state = state_for_ending(TXN_SEALED, true);

@@ -150,6 +150,8 @@ def test_rights(db, sql, named):
     wait_until(lambda: sql.rows("TABLE billing.invoices") == [(1, 40)], "the invoice")
     assert texts(named("invoiced").delivered(db)) == ["1"]
     assert len(sql.rows("TABLE pulsar.grants")) == 4
+    sql.execute("SET ROLE support")
+    assert sql.column("SELECT key FROM pulsar.read_topic('orders')") == ["1"]
     sql.execute("SET ROLE shop")
     with expect.raises(expect.INSUFFICIENT_PRIVILEGE):
         sql.call("drop_subscription", "billing", unsubscribe=True)

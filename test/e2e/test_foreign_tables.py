@@ -93,6 +93,7 @@ def test_undecodable_messages(sql, topic):
     assert sql.warnings == []
 
 
+@pytest.mark.both_modes
 @pytest.mark.parametrize("hashing", ["java", "murmur3"])
 def test_keys_rule_out_partitions_only_with_hashing(db, sql, new_topic, hashing):
     topic = new_topic(5)

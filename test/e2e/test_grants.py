@@ -301,3 +301,18 @@ def test_a_receiver_of_patterns_decodes_their_topics_and_skips_nothing(
         user.call("drop_dead_letters", "s")
     with denied():
         user.rows("SELECT FROM pulsar.read_topic(%s)", second.name)
+
+
+def test_a_grant_lapses_when_its_subscription_goes_to_a_role_without_usage(
+    db, sql, role, user, topic
+):
+    owner, heir = f"{db.name}_owner", f"{db.name}_heir"
+    sql.execute(f"CREATE ROLE {owner} LOGIN; CREATE ROLE {heir}")
+    sql.execute(f"GRANT USAGE ON FOREIGN SERVER pulsar TO {owner}")
+    as_owner = db.connect(owner)
+    as_owner.call("create_subscription", "s", topic.name)
+    as_owner.call("grant_receive", role, "s")
+    user.call("txn_begin")
+    sql.call("alter_subscription", "s", heir)
+    with denied():
+        user.call("txn_begin")

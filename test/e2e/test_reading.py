@@ -241,6 +241,22 @@ def test_a_time_is_sought(sql, topic):
     wait_until_no_readers(topic)
 
 
+@pytest.mark.both_modes
+def test_a_time_is_sought_among_markers_and_barriers(db, sql, topic):
+    times = []
+    for name in ("old", "middle", "new"):
+        times.append(sql.value("SELECT clock_timestamp()::text"))
+        time.sleep(0.01)
+        sql.execute("SELECT pulsar.txn_send(%s, %s) FROM generate_series(1, 20)", topic.name, name)
+        db.wait_for_delivery()
+        db.restart_relay()
+    create_table(sql, topic)
+    sql.execute("SET pulsar.clock_skew = 0")
+    middle = f"SELECT body FROM t WHERE at >= '{times[1]}' AND '{times[2]}' > at"
+    assert sql.column(middle) == ["middle"] * 20
+    assert scan_node(sql, middle)["Messages Read"] == 20
+
+
 def test_it_goes_on_when_its_reader_is_lost(db, sql, topic):
     """And does not read what has been published since it began."""
     topic.publish(padded(1500, 10_000), batch_size=5)

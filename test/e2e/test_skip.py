@@ -55,6 +55,8 @@ def test_a_delayed_message(db, topic):
     with sql.transaction(rollback=True):
         sql.call("skip", "s", bad.id)
         assert len(dead_letters(sql)) == 1
+        with expect.raises("2D000"):
+            sql.call("txn_abort")
     assert (dead_letters(sql), sql.poll("s", 1), sql.row(FAILING)) == ([], [], (bad.id, "k"))
 
     for _ in range(2):
