@@ -105,6 +105,10 @@ take_value(Lexer *lexer, JsonbValue *value)
 			text = (Bytes){text.data + 1, text.len - 2};
 			break;
 		case JSON_TOKEN_NUMBER:
+			/* A column of integers takes no exponent. */
+			if (memchr(text.data, 'e', text.len) != NULL)
+				return parse(text, value) && advance(lexer);
+			break;
 		case JSON_TOKEN_TRUE:
 		case JSON_TOKEN_FALSE:
 			break;

@@ -347,9 +347,13 @@ run(const RowSet *set, const char *sql)
 void
 sink_table_empty(SinkTable *table)
 {
+	/* SPI keeps, until it finishes, what it allocates for the first set. */
+	MemoryContext caller = MemoryContextSwitchTo(table->memory);
+
 	forget_changes(table);
 	run(&(RowSet){table},
 		psprintf("DELETE FROM %s", table_in_sql(table->relation, true)));
+	MemoryContextSwitchTo(caller);
 }
 
 static void

@@ -59,6 +59,10 @@ has_input_of_ours(Oid type)
 
 	if (OidIsValid(element))
 		type = element;
+
+	/* These raise syntax errors, which attempt() does not catch. */
+	if (type == TSVECTOROID || type == TSQUERYOID || type == JSONPATHOID)
+		return false;
 	return type_is_enum(type) ||
 		   (type < FirstGenbkiObjectId && !type_is_rowtype(type));
 }
@@ -198,7 +202,7 @@ convert(void *arg)
 			&column->input, text, column->input_parameter, column->typmod)};
 }
 
-/* A domain's check can fail too. */
+/* A domain's check can fail too, and some types speak of syntax errors. */
 static bool
 is_bad_value(int sqlstate)
 {
@@ -206,7 +210,8 @@ is_bad_value(int sqlstate)
 
 	return category == ERRCODE_DATA_EXCEPTION ||
 		   category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
-		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+		   sqlstate == ERRCODE_SYNTAX_ERROR;
 }
 
 static void

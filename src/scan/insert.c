@@ -167,21 +167,27 @@ column_as_json(const Insertion *insertion, const TupleTableSlot *row,
 						 row->tts_values[column->index]);
 }
 
+/* Its JSON as text; but a string's own text. */
+static Datum
+unquoted_json(const Insertion *insertion, const TupleTableSlot *row,
+			  const Column *column)
+{
+	Datum json = column_as_json(insertion, row, column);
+	const JsonbValue *root = root_value(DatumGetJsonbP(DirectFunctionCall1(
+		jsonb_in, CStringGetDatum(TextDatumGetCString(json)))));
+
+	return is_string(root) ? varlena_from_bytes(string_bytes(root)) : json;
+}
+
 /* txn_send encodes a key from its JSON, or from the text of a string. */
 static NullableDatum
 key_of(const Insertion *insertion, const TupleTableSlot *row)
 {
 	const Column *decoded = find_given(insertion, row, META_DECODED_KEY);
-	const JsonbValue *root;
-	Datum json;
 
-	if (decoded == NULL)
-		return meta_argument(insertion, row, META_KEY);
-	json = column_as_json(insertion, row, decoded);
-	root = root_value(DatumGetJsonbP(DirectFunctionCall1(
-		jsonb_in, CStringGetDatum(TextDatumGetCString(json)))));
-	return (NullableDatum){
-		is_string(root) ? varlena_from_bytes(string_bytes(root)) : json};
+	return decoded != NULL
+			   ? (NullableDatum){unquoted_json(insertion, row, decoded)}
+			   : meta_argument(insertion, row, META_KEY);
 }
 
 /* NULL if the table has no fields. */
@@ -233,7 +239,10 @@ payload_of(const Insertion *insertion, const TupleTableSlot *row)
 		return (Payload){fields_as_json(insertion, row),
 						 pg_pulsar_txn_send_json};
 	if (value != NULL && insertion->schema_type == SCHEMA_STRING)
-		return column_as_text(row, value);
+		return value->type.oid == JSONOID || value->type.oid == JSONBOID
+				   ? (Payload){{unquoted_json(insertion, row, value)},
+							   pg_pulsar_txn_send_text}
+				   : column_as_text(row, value);
 	if (value != NULL)
 		return (Payload){{column_as_json(insertion, row, value)},
 						 pg_pulsar_txn_send_json};

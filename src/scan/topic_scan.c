@@ -356,6 +356,14 @@ next_partition(TopicScan *scan)
 			return false;
 	} while (!scan->partitions[++scan->partition].is_wanted);
 
+	/* A compaction may have replaced messages by some beyond an older end. */
+	if (scan->options.is_compacted)
+	{
+		scan->partitions[scan->partition].has_end = false;
+		scan->partitions[scan->partition].has_bounds = false;
+		find_bounds(scan);
+	}
+
 	bounds = &scan->partitions[scan->partition].bounds;
 	begin_job(scan, SCAN_READ);
 	scan->asked.partitions[scan->asked.n_partitions++] = scan->partition;
@@ -373,8 +381,15 @@ next_page(TopicScan *scan)
 	Bytes page;
 
 	while (scan_cursor_is_at_end(cursor))
-		if (!next_partition(scan))
-			return false;
+	{
+		if (next_partition(scan))
+			continue;
+
+		/* The query may have many more scans to run. */
+		scan->page.data = repalloc(scan->page.data, scan->page.maxlen = 1);
+		resetStringInfo(&scan->page);
+		return false;
+	}
 
 	page = call_relay(scan->request, &scan->asked);
 	memcpy(cursor, page.data, sizeof(ScanCursor));

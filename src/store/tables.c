@@ -321,7 +321,11 @@ scan_begin(TableScan *scan)
 	switch (scan->view)
 	{
 		case VIEW_LATEST:
-			scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+			/* The first is just as new, and is allowed in a parallel plan. */
+			scan->snapshot = RegisterSnapshot(
+				IsInParallelMode()
+					? GetCatalogSnapshot(RelationGetRelid(scan->relation))
+					: GetLatestSnapshot());
 			break;
 		case VIEW_COMMITTED:
 			scan->snapshot = SnapshotSelf;

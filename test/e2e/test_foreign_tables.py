@@ -336,3 +336,34 @@ def test_rights_are_those_of_the_reader_or_of_a_views_owner(db, sql, role, topic
     sql.execute("ALTER SERVER pulsar OPTIONS (ADD topics 'another')")
     with expect.raises(expect.INSUFFICIENT_PRIVILEGE):
         user.execute("TABLE v")
+
+
+def test_it_decodes_in_a_parallel_plan(db, sql, topic):
+    sql.call("set_schema", topic.name, "string")
+    sql.send(topic.name, "7")
+    db.wait_for_delivery()
+    create_table(sql, topic, "n integer OPTIONS (meta 'value')")
+    sql.execute("CREATE TABLE numbers AS SELECT generate_series(1, 1000) n; ANALYZE numbers")
+
+    fresh = db.connect()
+    fresh.execute("""
+        SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+        SET min_parallel_table_scan_size = 0""")
+    query = "SELECT n FROM t UNION ALL SELECT count(*) FROM numbers"
+    assert any("Gather" in line for line in fresh.column(f"EXPLAIN {query}"))
+    assert fresh.column(query) == [7, 1000]
+
+
+def test_a_value_with_a_syntax_error_can_be_null(sql, topic):
+    topic.publish([json.dumps({"q": text}).encode() for text in ("a & b", "a & & (")])
+    create_table(sql, topic, "q tsquery", on_error="null")
+    assert sql.column("SELECT q::text FROM t") == ["'a' & 'b'", None]
+
+
+def test_a_string_that_was_read_as_jsonb_is_inserted_as_it_was(db, sql, topic):
+    sql.call("set_schema", topic.name, "string")
+    create_table(sql, topic, "value jsonb OPTIONS (meta 'value')", schema_type="string")
+    sql.send(topic.name, "abc")
+    db.wait_for_delivery()
+    sql.execute("INSERT INTO t (value) SELECT value FROM t")
+    assert [message.text for message in topic.delivered(db)] == ["abc", "abc"]

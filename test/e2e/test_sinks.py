@@ -204,11 +204,9 @@ def test_an_event_means_the_same_however_it_is_written(sql, new_source):
     """A sink reads what publish_table writes in a way of its own, and all else as jsonb."""
     source = new_source(max_attempts=1)
     sql.execute(
-        "CREATE TABLE t (id integer PRIMARY KEY, a text, n numeric, b boolean, j jsonb, r text[])"
+        "CREATE TABLE t (id integer PRIMARY KEY, a text, n numeric, b boolean, j jsonb, r text[], i bigint)"
     )
-    fields = (
-        r'"\u0061":"\"é\n\ud83d\ude00","n":-1.50,"b":true,"j":{"k":[{"l":"]}"}]},"r":["x",null]'
-    )
+    fields = r'"\u0061":"\"é\n\ud83d\ude00","n":-1.50,"i":1e+15,"b":true,"j":{"k":[{"l":"]}"}]},"r":["x",null]'
     start, end = '{"op":"c","before":null,', '"source":{"schema":"s","table":"t"},"ts_ms":1}'
     forms = [
         start + '"after":{"id":1,' + fields + "}," + end,
@@ -220,13 +218,22 @@ def test_an_event_means_the_same_however_it_is_written(sql, new_source):
     whole = forms[0].replace('"id":1', '"id":6').encode()
     damaged = [whole[:length] for length in range(1, len(whole))]
     damaged += [whole + b"}", whole.replace(b"true", b"]"), whole.replace("é".encode(), b"\xff")]
-    properties = event("c", columns=("id", "a", "n", "b", "j", "r")).properties
+    properties = event("c", columns=("id", "a", "n", "b", "j", "r", "i")).properties
     payloads = [*damaged, *(form.encode() for form in forms)]
     source.topic.publish([Outgoing(p, str(n), properties) for n, p in enumerate(payloads)])
     sql.call("create_sink", source.subscription, "t")
 
-    values = ('"é\n😀', "-1.50", True, {"k": [{"l": "]}"}]}, ["x", None])
-    query = "SELECT id, a, n::text, b, j, r FROM t ORDER BY 1"
+    values = ('"é\n😀', "-1.50", True, {"k": [{"l": "]}"}]}, ["x", None], 10**15)
+    query = "SELECT id, a, n::text, b, j, r, i FROM t ORDER BY 1"
     wait_for_rows(sql, [(n, *values) for n in range(1, 6)], query)
     letters = "SELECT count(*) FROM pulsar.dead_letters"
     wait_until(lambda: sql.value(letters) == len(damaged), "the dead letters")
+
+
+def test_a_batch_may_begin_with_another_writers_truncation(sql, source):
+    sql.execute("CREATE TABLE t (id integer PRIMARY KEY, a text); INSERT INTO t VALUES (0, 'old')")
+    rows = [(n, "x" * 700 * n) for n in range(1, 12)]
+    events = [{"op": "t"}, *({"op": "c", "after": {"id": n, "a": a}} for n, a in rows)]
+    source.topic.publish([json.dumps(each).encode() for each in events], batch_size=len(events))
+    sql.call("create_sink", source.subscription, "t")
+    wait_for_rows(sql, rows)
