@@ -183,6 +183,20 @@ try_to_skip(const Server *server, const SubscriptionDef *def,
 	return found;
 }
 
+/* After a seek, a dead letter has the id of its message's replay. */
+static bool
+has_come_again(const Server *server, const SubscriptionDef *def,
+			   const MessageId *id)
+{
+	Claim claim = {0};
+
+	inbox_visit_message(id, note_claim, &claim);
+	return !claim.committed &&
+		   !TransactionIdIsCurrentTransactionId(claim.xid) &&
+		   (parked_exists(id) ||
+			copy_from_relay(server, def, &(DeadLetter){.id = *id}));
+}
+
 PG_FUNCTION_INFO_V1(pg_pulsar_skip);
 Datum
 pg_pulsar_skip(PG_FUNCTION_ARGS)
@@ -211,7 +225,7 @@ pg_pulsar_skip(PG_FUNCTION_ARGS)
 			 errhint(
 				 "Pass its failing_id in pulsar.subscriptions, or an id from pulsar.txn_receive(). A seek changes the ids.")));
 
-	if (dead_letter_exists(&id))
+	if (dead_letter_exists(&id) && !has_come_again(&server, &def, &id))
 	{
 		ereport(NOTICE,
 				(errmsg("message \"%s\" is a dead letter already", text)));

@@ -182,6 +182,30 @@ check_dead_letters_are_ours(const SubscriptionDef *dropped)
 	scan_end(&scan);
 }
 
+/* Parked messages are acknowledged, so the broker will not send them again. */
+static void
+check_none_is_stranded(const SubscriptionDef *def,
+					   const SubscriptionDef *adopted)
+{
+	ListCell *cell;
+
+	foreach(cell, subscription_list(&def->server))
+	{
+		const SubscriptionDef *other = lfirst(cell);
+
+		if (!other->unsubscribe && subscriptions_overlap(other, def) &&
+			(adopted == NULL || !uuid_equal(&other->id, &adopted->id)) &&
+			parked_exist(&other->id))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg(
+					 "a dropped subscription to \"%s\" with this broker name has parked messages",
+					 cstring_from_utf8_string(other->topic)),
+				 errhint("Create it again, and apply or skip them first.")));
+	}
+}
+
 /*
  * Give a new subscription the id of a dropped one which the broker still has,
  * if any.  For a pattern, an overlapping one will do, since its matches come
@@ -218,6 +242,7 @@ choose_identity(SubscriptionDef *def)
 			dropped = other;
 	}
 
+	check_none_is_stranded(def, dropped);
 	if (dropped != NULL)
 	{
 		check_dead_letters_are_ours(dropped);

@@ -159,3 +159,19 @@ def test_a_message_that_waits_is_not_passed(db, sql, topic):
     db.restart_relay()
     assert texts(take(sql, 1)) == ["1"]
     assert_nothing_else(sql, topic)
+
+
+@quick_pruning
+def test_a_subscription_whose_claims_are_pruned_can_become_compacted(sql, topic):
+    topic.admin.subscribe(topic.name, "keeps")
+    sql.call("subscribe", "s", topic.name, type="failover")
+    for number in numbered(3):
+        topic.publish([Outgoing(number.encode(), key=number)])
+        take(sql, 1)
+        wait_until(lambda: sql.value("SELECT count(*) FROM pulsar.inbox") <= 1, "pruning")
+    assert sql.rows("TABLE pulsar.inbox_floors") != []
+    compact(topic)
+    sql.call("drop_subscription", "s")
+    sql.call("subscribe", "s", topic.name, compacted=True)
+    topic.publish([Outgoing(b"later", key="0")])
+    assert texts(take(sql, 1)) == ["later"]

@@ -352,3 +352,21 @@ def test_the_counters_of_sending(db, sql, source, topic):
     assert status.messages_sent == len(topic.texts()) == 50
     assert 50_000 <= status.bytes_sent < 52_000
     assert resumed - committed <= status.delivery_time / 50 <= delivered - began
+
+
+def test_a_delayed_message_lags_from_when_it_was_due(sql, source):
+    due = (now() + timedelta(seconds=3)).replace(microsecond=0)
+    sql.send(source.topic.name, "delayed", deliver_at=due)
+    wait_for(sql, "unacknowledged = 1")
+    wait_for_figures(sql, 1, (due, due))
+
+
+def test_a_message_that_is_skipped_during_a_pause_makes_no_lag(db, sql, source):
+    first = publish_one(source.topic, "bad")
+    with sql.transaction():
+        (bad,) = sql.receive(source.subscription)
+        sql.call("txn_nack", bad.id, delay="1h")
+    pause(sql, source)
+    wait_for_figures(sql, 1, first)
+    sql.call("skip", source.subscription, bad.id)
+    wait_for(sql, "lag = '0'")

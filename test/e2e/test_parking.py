@@ -297,3 +297,11 @@ def test_one_that_cannot_be_read_is_reported_and_passed_by(db, sql, source, park
     db.restart_relay()
     assert texts(source.take(sql, SOME - 1)) == numbered(SOME - 1, start=1)
     wait_for(sql, "parked = 1 AND last_error LIKE 'parked message % cannot be read'")
+
+
+def test_no_pattern_takes_the_place_of_a_subscription_with_parked_messages(sql, source, parked):
+    sql.call("drop_subscription", source.subscription)
+    with expect.raises(expect.NOT_IN_PREREQUISITE_STATE):
+        sql.call("subscribe", source.subscription, pattern=f"{source.topic.name}*")
+    sql.call("create_subscription", source.subscription, source.topic.name)
+    assert sql.value("SELECT parked FROM pulsar.subscriptions") == SOME

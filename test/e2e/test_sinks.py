@@ -203,10 +203,10 @@ def test_an_identity_that_cannot_be_changed_is_reported(sql, new_source):
 def test_an_event_means_the_same_however_it_is_written(sql, new_source):
     """A sink reads what publish_table writes in a way of its own, and all else as jsonb."""
     source = new_source(max_attempts=1)
-    sql.execute(
-        "CREATE TABLE t (id integer PRIMARY KEY, a text, n numeric, b boolean, j jsonb, r text[], i bigint)"
-    )
-    fields = r'"\u0061":"\"é\n\ud83d\ude00","n":-1.50,"i":1e+15,"b":true,"j":{"k":[{"l":"]}"}]},"r":["x",null]'
+    sql.execute("""CREATE TABLE t (
+        id integer PRIMARY KEY, a text, n numeric, b boolean, j jsonb, r text[], i bigint)""")
+    fields = r'"\u0061":"\"é\n\ud83d\ude00","n":-1.50,"i":1e+15,"b":true,'
+    fields += '"j":{"k":[{"l":"]}"}]},"r":["x",null]'
     start, end = '{"op":"c","before":null,', '"source":{"schema":"s","table":"t"},"ts_ms":1}'
     forms = [
         start + '"after":{"id":1,' + fields + "}," + end,

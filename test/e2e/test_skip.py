@@ -303,3 +303,16 @@ def test_a_new_owner_gets_the_messages_and_the_letters(db, topic):
     assert skip_failing(sql, source).owner == heir
     assert sorted(letter[0] for letter in dead_letters(sql)) == ["dead", "failing"]
     assert source.remaining(sql) == ["last"]
+
+
+def test_a_skipped_message_that_a_seek_replays_can_be_skipped_again(db, sql, new_source):
+    source = new_source()
+    source.topic.admin.subscribe(source.topic.name, "keeps")
+    source.topic.publish(keyed("bad", "next"))
+    for _ in range(2):
+        sql.call("seek", source.subscription, "-infinity")
+        give_back(sql, source)
+        skip_failing(sql, source)
+        assert texts(source.take(sql)) == ["next"]
+        db.wait_for_delivery()
+    assert len(dead_letters(sql)) == 1

@@ -277,7 +277,10 @@ take_count(BacklogSample *sample, const PartitionConsumer *partition)
 	sample->asked = NULL;
 	sample->has_size = true;
 	sample->size = sample->new_size;
-	if (position_compare(start, search->start) != 0 || sample->size == 0)
+
+	/* During a pause, skip() does not move the start. */
+	if (position_compare(start, search->start) != 0 || sample->size == 0 ||
+		(sample->sampler->is_paused && search->is_over))
 		*search = (BacklogSearch){start, start};
 	if (search_is_over(sample))
 	{

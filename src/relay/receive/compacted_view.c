@@ -27,6 +27,7 @@
 #include "convert.h"
 #include "relay/loop/loop.h"
 #include "relay/receive/compacted_view.h"
+#include "store/inbox.h"
 #include "store/positions.h"
 
 #define STORE_INTERVAL_MS 1000
@@ -69,7 +70,7 @@ check_cursor(Subscription *subscription, PartitionConsumer *partition)
 		!def->must_seek &&
 		(def->from_earliest ||
 		 (partition->is_added_later && !partition->may_be_initial)))
-		stored.position = (Position){0, 0};
+		stored.position = inbox_floor(&def->id, partition->number);
 	progress->done = progress->received =
 		position_min(stored.position, progress->cursor);
 	progress->is_stored = false;

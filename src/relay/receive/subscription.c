@@ -341,6 +341,18 @@ report_in_part(const Subscription *subscription, SubscriptionReport *report)
 					   failure->detail);
 }
 
+/* A delay that its sender has asked for is no lag. */
+static uint64
+waiting_since(const QueuedEntry *entry)
+{
+	const Pb__MessageMetadata *metadata = entry->received->metadata;
+	int64 due = metadata != NULL ? metadata->deliver_at_time : 0;
+
+	return due > 0 && due <= unix_ms_from_timestamp(loop_time)
+			   ? Max(entry->id.publish_time, (uint64) due)
+			   : entry->id.publish_time;
+}
+
 /* Also report the txn_nack reason of the message whose delay ends last. */
 static void
 report_entry(const QueuedEntry *entry, SubscriptionReport *report,
@@ -352,8 +364,8 @@ report_entry(const QueuedEntry *entry, SubscriptionReport *report,
 		report->n_open--;
 	if (entry->n_open > 0 &&
 		(report->oldest_publish_time == 0 ||
-		 entry->id.publish_time < report->oldest_publish_time))
-		report->oldest_publish_time = entry->id.publish_time;
+		 waiting_since(entry) < report->oldest_publish_time))
+		report->oldest_publish_time = waiting_since(entry);
 
 	for (uint32 i = 0; i < entry->n_messages; i++)
 	{
