@@ -1,5 +1,6 @@
 """failing_id, skip, drop_dead_letters and alter_subscription."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -7,6 +8,7 @@ import pytest
 
 import expect
 from rig.judge import Outgoing
+from rig.paths import CHECKOUT
 from rig.waiting import wait_until
 from test_consumers import applied, dead_letters, define_handler, wait_for
 from test_parking import SOME, everything, parked  # noqa: F401
@@ -69,6 +71,22 @@ def test_a_delayed_message(db, topic):
 
     assert sql.call("redrive", "s") == 1
     assert texts(source.take(sql)) == ["bad"]
+
+
+def test_the_runbook_shows_the_failing_message_and_counts_no_attempt(db, topic):
+    runbook = (CHECKOUT / "docs/operations.md").read_text()
+    (look,) = re.findall(r"```sql\n([^`]*read_topic[^`]*)```", runbook)
+    sql, source = db.connect(new_role(db, "app")), Source(topic, "billing")
+    sql.call("create_subscription", "billing", topic.name, max_attempts=2)
+    topic.publish([*keyed("bad"), Outgoing(b"other", key="other"), *keyed("next")])
+    give_back(sql, source)
+    for _ in range(3):
+        assert [text for *_, text in sql.rows(look)] == ["bad", "next"]
+
+    (found,) = sql.column("SELECT id FROM pulsar.read_topic(%s, max_messages => 1)", topic.name)
+    sql.call("skip", "billing", found)
+    assert [letter[:2] for letter in dead_letters(sql)] == [("bad", 1)]
+    assert sorted(source.remaining(sql)) == ["next", "other"]
 
 
 def test_what_counts_as_failing(db, sql, source):
