@@ -162,9 +162,12 @@ SELECT s.name,
 	   r.received,
 	   r.acknowledged,
 	   r.failing_id,
-	   r.failing_key
+	   r.failing_key,
+	   coalesce(x.compacted, false) AS compacted,
+	   nullif(x.notify::text, '') AS notify
 FROM pulsar.subscription_catalog s
 	JOIN pulsar.servers v ON v.id = s.server
+	LEFT JOIN pulsar.subscription_options x ON x.subscription = s.id
 	LEFT JOIN pulsar.consumer_catalog c ON c.subscription = s.id
 	LEFT JOIN pg_catalog.pg_roles o ON o.oid = s.owner::oid
 	LEFT JOIN pg_catalog.pg_roles h ON h.oid = c.owner::oid,
@@ -197,6 +200,8 @@ COMMENT ON COLUMN pulsar.subscriptions.received IS 'how often a transaction has 
 COMMENT ON COLUMN pulsar.subscriptions.acknowledged IS 'messages that committed transactions have acknowledged, since then';
 COMMENT ON COLUMN pulsar.subscriptions.failing_id IS 'the oldest message that has failed an attempt, or else cannot be read; for skip';
 COMMENT ON COLUMN pulsar.subscriptions.failing_key IS 'its key; for the owner only';
+COMMENT ON COLUMN pulsar.subscriptions.compacted IS 'whether it reads the compacted view';
+COMMENT ON COLUMN pulsar.subscriptions.notify IS 'the channel that is notified when messages are waiting';
 
 GRANT SELECT ON pulsar.status, pulsar.backlog, pulsar.subscriptions TO PUBLIC;
 

@@ -56,8 +56,11 @@ static const JsonbValue *
 decode(const EventReader *reader, const Received *received, PartDecoder part)
 {
 	Jsonb *json = decode_by_schema(reader, received, part);
-	const JsonbValue *value = json ? root_value(json) : NULL;
+	const JsonbValue *value;
 
+	if (json == NULL)
+		return NULL;
+	value = root_value(json);
 	if (is_string(value) &&
 		(json = json_try_parse(utf8_from_server(
 			 value->val.string.val, value->val.string.len))) != NULL)

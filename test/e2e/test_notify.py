@@ -36,6 +36,7 @@ def channel(db, sql, topic):
 def test_a_listener_that_drains_is_woken_for_each_message_and_for_no_other_reason(
     sql, topic, channel
 ):
+    assert sql.rows("SELECT notify, compacted FROM pulsar.subscriptions") == [("Work", False)]
     for payload in numbered(5):
         sql.send(topic.name, payload)
         channel.wait()
