@@ -37,6 +37,16 @@ properties_to_jsonb(const Message *message)
 {
 	JsonbParseState *state = NULL;
 
+	/* Most messages have none, and building that is much of a scan's work. */
+	if (message->n_properties == 0)
+	{
+		Jsonb *empty = palloc(sizeof(Jsonb));
+
+		SET_VARSIZE(empty, sizeof(Jsonb));
+		empty->root.header = JB_FOBJECT;
+		return JsonbPGetDatum(empty);
+	}
+
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (size_t i = 0; i < message->n_properties; i++)
 	{
