@@ -30,7 +30,7 @@ BEGIN;
 CREATE TABLE watched (id int PRIMARY KEY);
 CREATE TRIGGER publish AFTER INSERT ON watched FOR EACH ROW EXECUTE FUNCTION pulsar.publish_change('t');
 SELECT pulsar.publish_table('watched', format => 'row', snapshot => false);
-SET LOCAL pulsar.properties = '{"trace": "a", "ACTION": "DELETE"}';
+SET LOCAL pulsar.properties = '{"trace": "a"}';
 INSERT INTO watched VALUES (1);
 TABLE sent;
 ROLLBACK;

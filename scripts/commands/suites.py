@@ -101,7 +101,9 @@ def _impossible_tests(pg_config: str) -> dict[str, str]:
     mariadb = "test_correlation.py::test_mariadb_through_mysql_fdw"
     if is_from_conda(pg_config):
         tests[mariadb] = "this build has no mysql_fdw"
-        tests["test_packaging.py::test_the_archive_runs"] = "this build needs compiler flags of ours"
+        tests["test_packaging.py::test_the_archive_runs"] = (
+            "this build needs compiler flags of ours"
+        )
     elif sanitizing():
         tests[mariadb] = "mysql_fdw loads a library with RTLD_DEEPBIND, which ASan refuses"
     version, localedir = run_quietly([pg_config, "--version", "--localedir"]).splitlines()

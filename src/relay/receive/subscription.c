@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "convert.h"
 #include "relay/loop/loop.h"
 #include "relay/receive/subscription.h"
 #include "store/server.h"
