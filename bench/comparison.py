@@ -1,13 +1,12 @@
 """The comparison: every contender of a workload in turn, round after round."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
 from bench import workloads
 from bench.arrivals import ArrivalError
 from bench.contenders import WORKLOADS
-from bench.figures import Results, Round
+from bench.figures import Round, Samples
 from bench.pgbench import Load
 from bench.plan import Plan
 from bench.testbed import Testbed
@@ -41,9 +40,9 @@ def _round(bed: Testbed, plan: Plan, workload: str, contender: str, share: float
             return workloads.consume(bed, contender, plan.scaled(_CONSUMED_MESSAGES * share))
 
 
-def _medians(bed: Testbed, plan: Plan, workload: str) -> Results:
+def _rounds(bed: Testbed, plan: Plan, workload: str) -> Samples:
     contenders = [name for name in WORKLOADS[workload] if name in plan.contenders]
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    samples: Samples = defaultdict(lambda: defaultdict(list))
     for number in range(-plan.warmup, plan.rounds):
         warming = number < 0
         label = f"warm-up {number + plan.warmup + 1}" if warming else f"round {number + 1}"
@@ -58,15 +57,12 @@ def _medians(bed: Testbed, plan: Plan, workload: str) -> Results:
             if not warming:
                 for metric, figure in outcome.figures.items():
                     samples[metric][contender].append(figure)
-    return {
-        metric: {contender: statistics.median(figures) for contender, figures in of.items()}
-        for metric, of in samples.items()
-    }
+    return samples
 
 
-def compare(bed: Testbed, plan: Plan, names: Sequence[str]) -> Results:
-    results: Results = {}
+def compare(bed: Testbed, plan: Plan, names: Sequence[str]) -> Samples:
+    samples: Samples = {}
     with bed.jvm("sink").opened(bed.topic("orders")):
         for workload in names:
-            results |= _medians(bed, plan, workload)
-    return results
+            samples |= _rounds(bed, plan, workload)
+    return samples

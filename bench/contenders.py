@@ -16,7 +16,7 @@ CONTENDERS = {
     "by_key": Contender("pg_pulsar, `batching 'by_key'`", "pg_pulsar, by key", "exactly once"),
     "mixed": Contender("pg_pulsar, `batching 'mixed'`", "pg_pulsar, mixed", "exactly once"),
     "direct": Contender(
-        "pg_pulsar, `batching 'mixed'`, `delivery 'direct'`", "pg_pulsar, direct", "exactly once"
+        "pg_pulsar, `batching 'by_key'`, `delivery 'direct'`", "pg_pulsar, direct", "exactly once"
     ),
     "java": Contender(
         "Java client, a Pulsar transaction around each commit", "Java transactions", "can lose"

@@ -1,5 +1,6 @@
 """What a round measures, and how that is shown."""
 
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,6 +25,16 @@ METRICS = {
 
 Results = dict[str, dict[str, float]]
 """By metric, and then by contender."""
+
+Samples = dict[str, dict[str, list[float]]]
+"""The same, with a figure for each round."""
+
+
+def medians(samples: Samples) -> Results:
+    return {
+        metric: {contender: statistics.median(figures) for contender, figures in of.items()}
+        for metric, of in samples.items()
+    }
 
 
 def describe_cpu(cpu: Mapping[str, float]) -> str:

@@ -1,9 +1,10 @@
 """Results as Markdown."""
 
+import statistics
 from collections.abc import Iterable, Sequence
 
 from bench.contenders import CONTENDERS
-from bench.figures import METRICS, Results
+from bench.figures import METRICS, Results, Samples
 from bench.targets import TARGETS
 
 
@@ -26,12 +27,13 @@ def figures_table(results: Results) -> str:
     return table(["Contender", "After a crash", *titles], rows)
 
 
-def ratios_table(results: Results) -> str:
+def ratios_table(samples: Samples) -> str:
     """Of the targets whose contenders have all run; empty if there is none."""
     rows = []
     for target in TARGETS:
-        if (ratio := target.ratio(results)) is not None:
+        if ratios := target.ratios(samples):
+            ratio, spread = statistics.median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
             bound = f"{'at most' if target.is_ceiling else 'at least'} {target.bound:g}"
             verdict = "yes" if target.is_met(ratio) else "**no**"
-            rows.append([target.title, target.against, f"{ratio:.2f}", bound, verdict])
-    return table(["Workload", "Against", "Ratio", "Target", "Met"], rows) if rows else ""
+            rows.append([target.title, target.against, f"{ratio:.2f}", spread, bound, verdict])
+    return table(["Workload", "Against", "Ratio", "Range", "Target", "Met"], rows) if rows else ""

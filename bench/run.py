@@ -9,6 +9,7 @@ from bench.comparison import compare
 from bench.conditions import conditions_table
 from bench.correlation import measure_correlation
 from bench.decoding import measure_decoding
+from bench.figures import medians
 from bench.jvm import class_path
 from bench.plan import Plan
 from bench.reading import measure_reading
@@ -53,9 +54,10 @@ def _run_with_broker(
             for tables in measure(bed, plan, arguments.names):
                 _write(report, *tables, conditions)
         else:
-            results = compare(bed, plan, arguments.names)
+            samples = compare(bed, plan, arguments.names)
+            results = medians(samples)
             report.with_suffix(".svg").write_text(chart(results))
-            _write(report, figures_table(results), ratios_table(results), conditions)
+            _write(report, figures_table(results), ratios_table(samples), conditions)
 
 
 def run(installation: Installation, arguments: Namespace) -> None:

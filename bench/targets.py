@@ -1,8 +1,9 @@
 """The ratios that pg_pulsar is held to."""
 
 from dataclasses import dataclass
+from statistics import median
 
-from bench.figures import METRICS, Results
+from bench.figures import METRICS, Samples
 
 
 @dataclass(frozen=True)
@@ -19,28 +20,30 @@ class Target:
     def is_ceiling(self) -> bool:
         return METRICS[self.metric].is_time
 
-    def ratio(self, results: Results) -> float | None:
-        """To the best of the rivals; None unless all have run."""
-        figures = results.get(self.metric, {})
+    def ratios(self, samples: Samples) -> list[float]:
+        """One for each round, to the rival with the best median; none unless all have run."""
+        figures = samples.get(self.metric, {})
         if not {self.contender, *self.rivals} <= figures.keys():
-            return None
+            return []
         best = min if self.is_ceiling else max
-        return figures[self.contender] / best(figures[rival] for rival in self.rivals)
+        rival = best((figures[name] for name in self.rivals), key=median)
+        return [ours / theirs for ours, theirs in zip(figures[self.contender], rival, strict=True)]
 
     def is_met(self, ratio: float) -> bool:
         return ratio <= self.bound if self.is_ceiling else ratio >= self.bound
 
 
-_MIXED_COMMITS = "Commits, `batching 'mixed'`"
 _OUTBOXES = "the faster of the poller and Debezium"
 _JAVA = "the Java client's transactions"
 
 TARGETS = (
-    Target(_MIXED_COMMITS, _OUTBOXES, "commits", "mixed", ("poller", "debezium"), 1.2),
-    Target(_MIXED_COMMITS, "no messaging", "commits", "mixed", ("none",), 0.7),
+    Target("Latency p50, direct", "the poller", "p50", "direct", ("poller",), 0.8),
+    Target("Latency p99, direct", "the poller", "p99", "direct", ("poller",), 0.8),
+    Target("Latency p50, defaults", _JAVA, "p50", "default", ("java",), 1),
     Target("Commits, defaults", _JAVA, "commits", "default", ("java",), 6),
-    Target("Latency p50, defaults", _JAVA, "p50", "default", ("java",), 1.25),
-    Target("Bulk, `batching 'mixed'`", "the Java producer", "bulk", "mixed", ("producer",), 1.25),
-    Target("Bulk, `batching 'by_key'`", "the Java producer", "bulk", "by_key", ("producer",), 0.9),
-    Target("Consume", "the Java consumer", "consume", "default", ("consumer",), 1.25),
+    Target("Commits, defaults", _OUTBOXES, "commits", "default", ("poller", "debezium"), 1.25),
+    Target("Commits, direct and `by_key`", "no messaging", "commits", "direct", ("none",), 0.8),
+    Target("Bulk, `mixed`", "the Java producer", "bulk", "mixed", ("producer",), 1),
+    Target("Bulk, `by_key`", "the Java producer", "bulk", "by_key", ("producer",), 0.9),
+    Target("Consume", "the Java consumer", "consume", "default", ("consumer",), 2),
 )

@@ -28,7 +28,7 @@ _SERVERS: dict[str, dict[str, str]] = {
     "default": {},
     "by_key": {"batching": "by_key"},
     "mixed": {"batching": "mixed"},
-    "direct": {"batching": "mixed", "delivery": "direct"},
+    "direct": {"batching": "by_key", "delivery": "direct"},
 }
 
 

@@ -8,22 +8,24 @@ import pytest
 
 from bench.arrivals import ArrivalError, Arrivals, check_arrivals
 from bench.chart import chart
+from bench.figures import medians
 from bench.noise import estimate
 from bench.report import figures_table, ratios_table
 
-RESULTS = {
+SAMPLES = {
     "commits": {
-        "none": 2000,
-        "default": 600,
-        "mixed": 1200,
-        "java": 100,
-        "poller": 500,
-        "debezium": 1000,
+        "none": [2000, 2000, 2000],
+        "default": [1000, 1250, 3000],
+        "direct": [1200, 1200, 1200],
+        "java": [100, 250, 600],
+        "poller": [500, 5000, 500],
+        "debezium": [1000, 1000, 1000],
     },
-    "p50": {"default": 13, "java": 10},
-    "bulk": {"mixed": 124, "producer": 100},
-    "consume": {"default": 200, "consumer": 100},
+    "p50": {"default": [13, 26, 5], "java": [10, 20, 10]},
+    "bulk": {"mixed": [99, 99, 99], "producer": [100, 100, 100]},
+    "consume": {"default": [200, 200, 200], "consumer": [100, 100, 100]},
 }
+RESULTS = medians(SAMPLES)
 
 
 def rows_of(table):
@@ -67,25 +69,25 @@ def test_a_drain_that_slows_down_shows_in_its_last_fifth():
 
 
 def test_each_ratio_has_its_verdict():
-    assert [row[2:] for row in rows_of(ratios_table(RESULTS))] == [
-        ["1.20", "at least 1.2", "yes"],
-        ["0.60", "at least 0.7", "**no**"],
-        ["6.00", "at least 6", "yes"],
-        ["1.30", "at most 1.25", "**no**"],
-        ["1.24", "at least 1.25", "**no**"],
-        ["2.00", "at least 1.25", "yes"],
+    assert [row[2:] for row in rows_of(ratios_table(SAMPLES))] == [
+        ["1.30", "0.50 to 1.30", "at most 1", "**no**"],
+        ["5.00", "5.00 to 10.00", "at least 6", "**no**"],
+        ["1.25", "1.00 to 3.00", "at least 1.25", "yes"],
+        ["0.60", "0.60 to 0.60", "at least 0.8", "**no**"],
+        ["0.99", "0.99 to 0.99", "at least 1", "**no**"],
+        ["2.00", "2.00 to 2.00", "at least 2", "yes"],
     ]
 
 
 def test_a_lower_latency_meets_its_target():
-    (row,) = rows_of(ratios_table({"p50": {"default": 5, "java": 10}}))
-    assert row[2:] == ["0.50", "at most 1.25", "yes"]
+    (row,) = rows_of(ratios_table({"p50": {"default": [5], "java": [10]}}))
+    assert row[2:] == ["0.50", "0.50 to 0.50", "at most 1", "yes"]
 
 
 def test_a_ratio_needs_all_its_rivals():
-    results = {"commits": {"mixed": 1200, "poller": 500}}
-    assert ratios_table(results) == ""
-    assert [row[-1] for row in rows_of(figures_table(results))] == ["1,200", "500"]
+    samples = {"commits": {"default": [1200], "poller": [500]}}
+    assert ratios_table(samples) == ""
+    assert [row[-1] for row in rows_of(figures_table(medians(samples)))] == ["1,200", "500"]
 
 
 def test_the_chart_has_a_bar_for_each_figure():
