@@ -493,10 +493,9 @@ serve(Session *session)
 		relay_server = relay_servers_declare(server, xact_of(session));
 	}
 
-	if (only_looks(session->request.kind) &&
-		relay_server_is_only_paused(relay_server))
-		serve_for_subscription(session, relay_server);
-	else if ((failure = relay_server_failure(relay_server)) != NULL)
+	failure = relay_server_failure(relay_server);
+	if (failure != NULL && !(only_looks(session->request.kind) &&
+							 relay_server_is_only_paused(relay_server)))
 	{
 		cancel_probe(session);
 		respond(session, failure);
