@@ -34,13 +34,13 @@ suites:
 {_SUITE_LIST}
 
 examples:
-  scripts/test                       everything
+  scripts/test                       every suite
   scripts/test unit regress          two suites that need no broker
   scripts/test -- -x -k savepoint    e2e alone, with arguments for pytest
   scripts/test --assertions          the core set of e2e, with the extension's assertions on
   scripts/test --chaos 200           the chaos test alone, with 200 kills
   scripts/test --schedules 1000000   the simulation alone, at length
-  scripts/test --pg 18 --pulsar 3.0  everything, on other versions
+  scripts/test --pg 18 --pulsar 3.0  every suite, on other versions
 
 Missing packages are installed with apt-get, through sudo unless you are root. Downloads are kept
 in ~/.cache/pg_pulsar. Set PG_CONFIG to choose the PostgreSQL; none of its clusters is touched."""
@@ -74,6 +74,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="the tests of whole tables against Debezium's engine and Pulsar's JDBC sink",
     )
+    add("--long", action="store_true", help="e2e, with the tests that the default run leaves out")
     add("--schedules", metavar="N", type=_positive, help="the simulation, with N schedules")
     add("--fuzz-seconds", metavar="N", type=_positive, help="each fuzz target, for N seconds")
     add("--large", action="store_true", help="the tests of memory and costs, at full size")
@@ -127,7 +128,7 @@ def _implied_suites(arguments: argparse.Namespace) -> list[str]:
     implied = {
         "simulation": arguments.schedules,
         "fuzz": arguments.fuzz_seconds,
-        "e2e": arguments.pytest or arguments.assertions or arguments.sanitize,
+        "e2e": arguments.pytest or arguments.assertions or arguments.sanitize or arguments.long,
     }
     return [suite for suite, asked in implied.items() if asked] or list(SUITES)
 
@@ -209,7 +210,9 @@ def _run_e2e(pg_config: str, arguments: argparse.Namespace) -> Tally:
     settings = _e2e_settings(arguments)
     if arguments.pytest or asserting():
         return run_e2e(pg_config, settings, arguments.jobs, arguments.pytest)
-    tally = run_e2e(pg_config, settings, arguments.jobs, [f"--ignore={f}" for f in CORE_TESTS])
+    marks = [] if arguments.long else ["-m", "not long"]
+    others = [f"--ignore={file}" for file in CORE_TESTS]
+    tally = run_e2e(pg_config, settings, arguments.jobs, [*marks, *others])
     print("\nThe core set, with the extension's assertions on", flush=True)
     os.environ[ASSERTIONS_VARIABLE] = "1"
     try:

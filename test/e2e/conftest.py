@@ -15,6 +15,10 @@ so a test that has any gets a second shared broker, or tunes its private one, wi
 A test with this mark runs a second time, with delivery 'direct' for the server of `db`:
 
     @pytest.mark.both_modes
+
+One with this mark runs only with `scripts/test --long`, or with arguments for pytest:
+
+    @pytest.mark.long
 """
 
 import os
@@ -48,6 +52,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "tuned_broker: one that is safe for pending acks")
     config.addinivalue_line("markers", "transactional_acks: that, and acks 'transactional'")
     config.addinivalue_line("markers", "both_modes: once more, with delivery 'direct'")
+    config.addinivalue_line("markers", "long: left out of the default run")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(tuning.Controller())
     forget_libpq_variables()

@@ -71,7 +71,12 @@ def endings_of(trial):
     ("acks", "count"),
     [
         pytest.param("plain", KILLS, id="plain"),
-        pytest.param("pending", FEWER_KILLS, id="pending", marks=pytest.mark.transactional_acks),
+        pytest.param(
+            "pending",
+            FEWER_KILLS,
+            id="pending",
+            marks=[pytest.mark.transactional_acks, pytest.mark.long],
+        ),
     ],
 )
 def test_transactional_delivery(broker, db, routes, capsys, acks, count):
@@ -101,6 +106,7 @@ def test_direct_delivery(broker, db, routes, capsys):
     assert endings_of(trial) == {"rollbacks", "savepoints", "refused stages"}
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300 + 60 * KILLS)
 @pytest.mark.private_broker
 @pytest.mark.private_cluster({"fsync": "on"})

@@ -89,6 +89,7 @@ def strike_cluster(victim, db, broker, topic):
     broker.relaunch(member)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600 + 60 * KILLS)
 @pytest.mark.xdist_group("cluster_chaos")  # One cluster at a time is all that two cores can run.
 @pytest.mark.private_broker

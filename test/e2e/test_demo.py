@@ -28,6 +28,7 @@ def test_the_demo_kills_each_side_and_ends_at_a_prompt():
     assert len(re.findall(r"table mirror holds\W+10000 rows", output)) == 2
 
 
+@pytest.mark.long
 def test_the_demo_spares_a_broker_that_is_not_its_own(broker, judge):
     output = run_demo("--service-url", broker.service_url)
     assert re.findall(r"kill -9 of the (\w+)", output) == ["postmaster"]
@@ -39,6 +40,7 @@ def test_the_demo_spares_a_broker_that_is_not_its_own(broker, judge):
     assert [message.text for message in judge.read(correlated)] == ["A", "B"]
 
 
+@pytest.mark.long
 @pytest.mark.private_broker(NO_TRANSACTIONS | NO_RETENTION)
 def test_the_demo_delivers_directly_to_a_default_broker_and_leaves_no_pin(broker, judge):
     output = run_demo("--service-url", broker.service_url)

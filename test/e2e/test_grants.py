@@ -259,7 +259,8 @@ def test_reading_and_inserting_each_take_their_own_grant(db, sql, role, user, ne
     read = "SELECT count(*) FROM pulsar.read_topic(%s)"
     sql.call("grant_send", role, topic.name)
     user.execute("""SET pulsar.properties = '{"by": "user"}'; INSERT INTO t (n) VALUES (7)""")
-    (message,) = topic.delivered(db)
+    db.wait_for_delivery()
+    (message,) = sql.rows("SELECT * FROM pulsar.read_topic(%s)", topic.name)
     assert message.properties["by"] == "user"
     with denied():
         user.rows("TABLE t")

@@ -19,6 +19,9 @@ from topics import Source, Topic, numbered, texts
 
 pytest_plugins = ["secure_fixtures"]
 
+# Each tries until it wins a race. test_repairs.py forces the same faults without one.
+pytestmark = pytest.mark.long
+
 # Seconds from asking for the unload until the ending goes, at the latest; one for each attempt. The
 # coordinator has to reach the topic within some hundredths of a second, which vary with the load.
 DELAYS = [0.01, 1, 0.02, 0.04, 0.005, 0.015, 0.08, 0.03] * 12

@@ -75,6 +75,7 @@ def unpacked_archive(installation):
         yield sources
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_the_archive_runs_the_opening_example(broker, judge, installation, unpacked_archive):
     """test_clean_system.py does so without this machine's packages, and for Debian's package."""

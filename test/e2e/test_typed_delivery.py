@@ -75,10 +75,15 @@ def test_a_refused_schema_blocks_only_from_its_first_message_on(sql, java, topic
     # The broker takes this one, but the message does not fit it.
     set_avro(sql, topic, record(note=("int", 0), id="int"))
     wait_for_error(sql, 'field "note" of the payload does not fit')
+
+    # A retry between these steps would register one of the earlier schemas again.
+    sql.call("pause")
+    wait_until(lambda: not topic.stats()["publishers"], "the producer to close")
     topic.admin.delete_schemas(topic.name)
     topic.admin.upload_schema(topic.name, "AVRO", json.dumps(FIRST))
-
     set_avro(sql, topic, SECOND)
+    sql.call("resume")
+
     sql.send(topic.name, jsonb({"id": 3}))
     assert read_as_auto_consume(java, topic, 3) == [
         (0, {"id": 1}),

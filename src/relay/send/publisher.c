@@ -664,6 +664,7 @@ send_message(Publisher *publisher, GroupMessage *next, const TxnId *txn,
 	producer_send(cached->producer, message, txn,
 				  publisher->group->unbatched ? BATCHING_NONE
 											  : options->batching);
+	message->span = NULL;
 	batch_tally_add(&publisher->tally, message, &cached->last_key);
 	publisher->queued_weight += pace_weight(1, message->payload.len);
 }
