@@ -94,7 +94,7 @@ pg_pulsar_publication_status(PG_FUNCTION_ARGS)
 	/* DDL may have changed it while we waited. */
 	if ((publication = publication_read(publication->relation)) != NULL)
 	{
-		is_snapshotting = range_first(publication->relation) != NULL;
+		is_snapshotting = ranges_due(publication->relation, DT_NOEND, 1) != NIL;
 		error = why_failed(publication, table, is_snapshotting);
 		row_begin(&rows);
 		row_add_cstring(&rows, error			 ? "failed"

@@ -291,6 +291,7 @@ rows_visit_range(const EventPlan *plan, Relation table, const KeyRange *range,
 		MemoryContextReset(row_memory);
 	}
 	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(row_memory);
 	locker_close(&locker);
 	return n_visited == SPI_processed && SPI_processed < limit;
 }

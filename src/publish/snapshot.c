@@ -4,14 +4,14 @@
  *	  The background worker that sends the rows of one role's published tables.
  *
  * What is left of a snapshot is stored as ranges of keys.  Each transaction of
- * this worker takes a chunk from the start of one:
+ * this worker takes a chunk from those that are due:
  *
  * 1. It locks the chunk's rows FOR SHARE, and sends them.  A writer of one of
  *    those either has committed, and then we have its change, or commits after
  *    us.  So the journal has the two in the right order.
  * 2. It never waits for a row.  Those that are locked become ranges of their
  *    own, for a little later.
- * 3. What is left of the range commits with the messages.  So after a crash or
+ * 3. What is left of the ranges commits with the messages.  So after a crash or
  *    a failover, the snapshot goes on where it was.
  *
  * A chunk waits until the last but one has been delivered, which keeps both the
@@ -42,6 +42,8 @@
 
 #define CHUNK_ROWS 5000
 #define CHUNK_BYTES (4 * 1024 * 1024)
+/* Each takes a query, while the rows of earlier ones stay locked. */
+#define CHUNK_RANGES 500
 
 #define SKIPPED_RETRY_MS 100
 #define FAILED_RETRY_MS 2000
@@ -53,11 +55,12 @@
 typedef struct Chunk
 {
 	const EventPlan *plan;
-	KeyRange range;
 	List *last_key; /* that has been visited */
 	KeyRange
 		skipped; /* the run of locked rows that is growing, if it has bounds */
-	int64 n_sent;
+	int n_visited;
+	int n_sent;
+	bool is_full;
 } Chunk;
 
 extern PGDLLEXPORT void pg_pulsar_snapshot_main(Datum unused);
@@ -84,6 +87,7 @@ visit_row(void *arg, List *key, const Row *row)
 	Chunk *chunk = arg;
 
 	chunk->last_key = key;
+	chunk->is_full = ++chunk->n_visited >= CHUNK_ROWS;
 	if (row == NULL)
 	{
 		if (chunk->skipped.lower == NIL)
@@ -94,8 +98,10 @@ visit_row(void *arg, List *key, const Row *row)
 	end_skipped_run(chunk);
 	event_send(chunk->plan, OP_READ, NULL, row);
 	chunk->n_sent++;
-	return outbox_size(txn_find_outbox(&chunk->plan->publication->server)) <
-		   CHUNK_BYTES;
+	chunk->is_full |=
+		outbox_size(txn_find_outbox(&chunk->plan->publication->server)) >=
+		CHUNK_BYTES;
+	return !chunk->is_full;
 }
 
 static KeyRange
@@ -117,33 +123,43 @@ range_by_present_key(const KeyRange *stored, Relation table)
 }
 
 static void
-send_chunk(TablePublication *publication, Relation table,
-		   const KeyRange *stored)
+send_range(Chunk *chunk, Relation table, const KeyRange *stored)
 {
-	Chunk chunk = {event_plan_create(publication, table),
-				   range_by_present_key(stored, table)};
-	const char *problem = event_plan_problem(chunk.plan);
+	KeyRange range = range_by_present_key(stored, table);
 	bool is_done;
+
+	chunk->skipped = range;
+	chunk->skipped.lower = NIL;
+	chunk->skipped.includes_lower = true;
+	chunk->skipped.due_at = time_after_ms(SKIPPED_RETRY_MS);
+
+	is_done = rows_visit_range(chunk->plan, table, &range,
+							   CHUNK_ROWS - chunk->n_visited, visit_row, chunk);
+	end_skipped_run(chunk);
+	range_delete(stored);
+	if (!is_done)
+	{
+		range.lower = chunk->last_key;
+		range.includes_lower = false;
+		range_add(&range);
+	}
+}
+
+/* Returns false if it has only found rows to be locked still. */
+static bool
+send_chunk(TablePublication *publication, Relation table, List *ranges)
+{
+	Chunk chunk = {event_plan_create(publication, table)};
+	const char *problem = event_plan_problem(chunk.plan);
+	int nest_level = NewGUCNestLevel();
 
 	if (problem != NULL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg_internal("%s", problem)));
-	chunk.skipped = chunk.range;
-	chunk.skipped.lower = NIL;
-	chunk.skipped.includes_lower = true;
-	chunk.skipped.due_at = time_after_ms(SKIPPED_RETRY_MS);
-
 	(void) events_fix_settings();
-	is_done = rows_visit_range(chunk.plan, table, &chunk.range, CHUNK_ROWS,
-							   visit_row, &chunk);
-	end_skipped_run(&chunk);
-	range_delete(stored);
-	if (!is_done)
-	{
-		chunk.range.lower = chunk.last_key;
-		chunk.range.includes_lower = false;
-		range_add(&chunk.range);
-	}
+	for (int i = 0; i < list_length(ranges) && !chunk.is_full; i++)
+		send_range(&chunk, table, list_nth(ranges, i));
+	AtEOXact_GUC(true, nest_level);
 
 	if (chunk.n_sent > 0)
 	{
@@ -153,6 +169,8 @@ send_chunk(TablePublication *publication, Relation table,
 	publication->rows_sent += chunk.n_sent;
 	publication->error = NULL;
 	publication_write_progress(publication);
+	return chunk.n_sent > 0 || chunk.n_visited == 0 ||
+		   ((KeyRange *) linitial(ranges))->upper == NIL;
 }
 
 static bool
@@ -164,16 +182,15 @@ is_in_backlog(const TablePublication *publication, const pg_uuid_t *id)
 	return scan_count_rest(&scan) > 0;
 }
 
-static KeyRange *
-due_range(const TablePublication *publication)
+/* After an error they go one by one, so that its range holds up no other. */
+static List *
+due_ranges(const TablePublication *publication, int limit)
 {
-	KeyRange *range = publication ? range_first(publication->relation) : NULL;
-
-	if (range == NULL || publication->owner != GetUserId() ||
-		range->due_at > GetCurrentTimestamp() ||
+	if (publication == NULL || publication->owner != GetUserId() ||
 		is_in_backlog(publication, &publication->chunks[0]))
-		return NULL;
-	return range;
+		return NIL;
+	return ranges_due(publication->relation, GetCurrentTimestamp(),
+					  publication->error != NULL ? 1 : limit);
 }
 
 static void
@@ -201,24 +218,23 @@ advance(Oid relation, const char *error)
 {
 	Relation table = NULL;
 	TablePublication *publication = NULL;
-	KeyRange *range = NULL;
+	List *ranges = NIL;
+	bool has_advanced = false;
 
 	begin_xact();
-	if (due_range(publication_read(relation)) != NULL &&
+	if (due_ranges(publication_read(relation), 1) != NIL &&
 		(table = try_table_open(relation, RowShareLock)) != NULL)
 	{
 		publication_lock(relation);
-		range = due_range(publication = publication_read(relation));
+		publication = publication_read(relation);
+		ranges = due_ranges(publication, CHUNK_RANGES);
 	}
-	if (range != NULL && error == NULL)
+	if (ranges != NIL && error == NULL)
+		has_advanced = send_chunk(publication, table, ranges);
+	else if (ranges != NIL)
 	{
-		int nest_level = NewGUCNestLevel();
+		KeyRange *range = linitial(ranges);
 
-		send_chunk(publication, table, range);
-		AtEOXact_GUC(true, nest_level);
-	}
-	else if (range != NULL)
-	{
 		range_delete(range);
 		range->due_at = time_after_ms(FAILED_RETRY_MS);
 		range_add(range);
@@ -228,7 +244,7 @@ advance(Oid relation, const char *error)
 	if (table != NULL)
 		table_close(table, NoLock);
 	commit_xact();
-	return range != NULL;
+	return has_advanced;
 }
 
 /* "error" is one to record, in place of sending a chunk. */

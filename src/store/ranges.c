@@ -62,16 +62,19 @@ ranges_delete(Oid relation)
 	(void) scan_delete_rest(&scan, NO_LIMIT);
 }
 
-KeyRange *
-range_first(Oid relation)
+List *
+ranges_due(Oid relation, TimestampTz time, int limit)
 {
-	KeyRange *range = NULL;
+	List *ranges = NIL;
 	TableScan scan;
 
 	publication_scan(&scan, TABLE_RANGES, AccessShareLock, relation);
-	if (scan_next(&scan))
+	scan_where(&scan, RANGE_DUE_AT, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
+			   TimestampTzGetDatum(time));
+	while (list_length(ranges) < limit && scan_next(&scan))
 	{
-		range = palloc(sizeof(KeyRange));
+		KeyRange *range = palloc(sizeof(KeyRange));
+
 		*range = (KeyRange){relation,
 							*DatumGetUUIDP(scan.values[RANGE_ID]),
 							DatumGetTimestampTz(scan.values[RANGE_DUE_AT]),
@@ -80,9 +83,10 @@ range_first(Oid relation)
 							strings_from_array(scan.values[RANGE_LOWER]),
 							DatumGetBool(scan.values[RANGE_INCLUDES_LOWER]),
 							strings_from_array(scan.values[RANGE_UPPER])};
+		ranges = lappend(ranges, range);
 	}
 	scan_end(&scan);
-	return range;
+	return ranges;
 }
 
 List *

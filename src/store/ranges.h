@@ -30,8 +30,8 @@ extern void range_add(KeyRange *range);
 extern void range_delete(const KeyRange *range);
 extern void ranges_delete(Oid relation);
 
-/* The one that is due first, whether it is yet or not; or NULL. */
-extern KeyRange *range_first(Oid relation);
+/* The first of those that are due by that time, in that order. */
+extern List *ranges_due(Oid relation, TimestampTz time, int limit);
 
 /* The OIDs of the relations that have any. */
 extern List *ranges_list_relations(void);

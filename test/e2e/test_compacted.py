@@ -36,7 +36,8 @@ def trim(topic):
 
     def is_trimmed():
         topic.admin.request("POST", f"{path}/trim")
-        return topic.admin.internal_stats(topic.name)["numberOfEntries"] == 0
+        # The internal statistics wait for the view's ledger, on a thread that opening it may need.
+        return topic.stats()["storageSize"] == 0
 
     nothing = {"retentionTimeInMinutes": 0, "retentionSizeInMB": 0}
     topic.admin.request("POST", f"{path}/retention", nothing)

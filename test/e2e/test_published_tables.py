@@ -122,6 +122,21 @@ def test_a_snapshot_comes_back_for_locked_rows(new_mirror):
     mirror.wait_until_equal()
 
 
+def test_scattered_locked_rows_share_their_chunks(db, sql, topic):
+    sql.execute(f"{TABLE}; {ROWS.format(1, 2000)}")
+    sql.call("publish_table", "t", topic.name, snapshot=False)
+    writer = db.connect()
+    with writer.transaction():
+        writer.execute("SELECT FROM t WHERE id % 2 = 0 FOR UPDATE")
+        sql.call("snapshot_table", "t")
+        rows_sent = "SELECT rows_sent FROM pulsar.publications"
+        wait_until(lambda: sql.value(rows_sent) == 1000, "the other rows")
+    wait_for_streaming(sql)
+    messages = topic.delivered(db)
+    assert sorted(int(message.key) for message in messages) == list(range(1, 2001))
+    assert len({message.properties["pg_txn_id"] for message in messages}) < 50
+
+
 def test_a_snapshot_keeps_the_backlog_small(sql, topic):
     sql.execute(f"{TABLE}; {ROWS.format(1, 30000)}")
     sql.call("publish_table", "t", topic.name, snapshot=False)

@@ -1,7 +1,7 @@
 """Two clusters: geo-replication between them, and a migration from one to the other."""
 
 import uuid
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -22,12 +22,14 @@ def description(broker):
     return {"serviceUrl": broker.admin.url, "brokerServiceUrl": broker.service_url}
 
 
+def new_broker(name):
+    return Broker({"clusterName": name, "clusterMigrationCheckDurationSeconds": "1"})
+
+
 @pytest.fixture(scope="module")
 def brokers():
     """Each has its own metadata, so both are told everything."""
-    with ExitStack() as running:
-        settings = {"clusterMigrationCheckDurationSeconds": "1"}
-        blue, green = (running.enter_context(Broker(settings | {"clusterName": n})) for n in NAMES)
+    with new_broker("blue") as blue, new_broker("green") as green:
         blue.admin.request("PUT", "clusters/green", description(green))
         green.admin.request("PUT", "clusters/blue", description(blue))
         for each in blue, green:
@@ -36,8 +38,13 @@ def brokers():
 
 
 @pytest.fixture
-def broker(brokers):
-    return brokers[0]
+def broker(request, brokers):
+    """One that keeps redirecting a migrated topic's clients can hang, so no later test gets it."""
+    if request.node.get_closest_marker("private_broker"):
+        with new_broker("blue") as private:
+            yield private
+    else:
+        yield brokers[0]
 
 
 @pytest.fixture
@@ -148,6 +155,7 @@ def test_the_other_cluster_gets_each_message_once(
     assert topic.admin.internal_stats(topic.name)["numberOfEntries"] > 4
 
 
+@pytest.mark.private_broker
 @pytest.mark.both_modes
 def test_a_migration_is_reported_and_can_be_followed(
     broker, green, on_green, new_database, namespace, new_topic, server_options
@@ -182,6 +190,7 @@ def test_a_migration_is_reported_and_can_be_followed(
     assert Source(on_green(topic.name), "s").remaining(sql) == ["1"]
 
 
+@pytest.mark.private_broker
 def test_a_migrated_topic_holds_up_no_other(broker, green, db, sql, namespace, new_topic):
     topic, other = new_topic(namespace=namespace), new_topic()
     broker.admin.create_topic(topic.name)
