@@ -163,6 +163,7 @@ def test_4_the_witness_decides_a_commit_that_is_never_answered(broker, link, db,
     assert link.frames(lambda frame: frame.request is commit) == []
     stuck = "SELECT 1 FROM pulsar.status WHERE last_error LIKE '%cannot finish%'"
     wait_until(lambda: sql.rows(stuck), "the status to show the unfinished commit")
+    link.wait_for(lambda frame: COMMIT(frame) and frame.txn == commit.txn and frame is not commit)
 
 
 def test_5_a_fenced_relay_does_not_fence_back(link, db, sql, topic, judge):

@@ -344,6 +344,9 @@ actions_poll(Actions *actions)
 
 	new_txn_poll(&actions->new_txn);
 	end_txn_poll(&actions->end_txn);
+	if (actions->machine->phase >= PHASE_IDLE)
+		unfinished_advance(&actions->end_txn.unfinished, actions->client,
+						   actions->witness_topic.partition);
 	if (!actions->is_polling || actions->events.failure.sqlstate != 0)
 		return;
 

@@ -25,6 +25,14 @@ has_ended(const Reply *reply)
 		   reply_is_refusal(reply, SERVER_INVALID_TXN_STATUS);
 }
 
+/* A coordinator forgets a txn that it has finished. */
+static void
+note_if_unfinished(EndTxn *end_txn, const Reply *reply)
+{
+	if (reply_is_refusal(reply, SERVER_INVALID_TXN_STATUS))
+		unfinished_add(&end_txn->unfinished, end_txn->txn);
+}
+
 static void
 on_answered(void *arg, const Reply *reply)
 {
@@ -36,6 +44,7 @@ on_answered(void *arg, const Reply *reply)
 	if (end_txn->must_verify)
 		return;
 
+	note_if_unfinished(end_txn, reply);
 	if (reply->kind == REPLY_TIMED_OUT)
 		end_txn->last_timed_out = end_txn->txn;
 	if (reply->kind == REPLY_TIMED_OUT && !end_txn->stuck_is_confirmed)
@@ -63,6 +72,7 @@ on_checked(void *arg, const Reply *reply)
 {
 	EventQueue *events = ((EndTxn *) arg)->events;
 
+	note_if_unfinished(arg, reply);
 	if (has_ended(reply))
 		event_queue_post(events, (Event){.kind = EVENT_ALREADY_ENDED});
 	else if (event_queue_check_reply(events, reply))
@@ -109,6 +119,9 @@ end_txn_perform(EndTxn *end_txn, const Action *action)
 	}
 	else if (action->kind == ACTION_WRITE_MARKERS)
 	{
+		/* The witness topic may be the only one that has got its marker. */
+		unfinished_add(&end_txn->unfinished, end_txn->txn);
+
 		/* Without receipts to read back by, this is the only remedy. */
 		begin_verification(end_txn, record->receipts.len > 0
 										? (uint64) pulsar_broker_timeout_ms
@@ -177,6 +190,7 @@ void
 end_txn_disconnect(EndTxn *end_txn)
 {
 	end_verification(end_txn);
+	unfinished_disconnect(&end_txn->unfinished);
 	buffer_free(&end_txn->partitions);
 	end_txn->must_verify = false;
 }

@@ -10,6 +10,7 @@
 
 #include "relay/events/witness_topic.h"
 #include "relay/send/producer_cache.h"
+#include "relay/txn/unfinished.h"
 #include "relay/txn/verify_commit.h"
 
 /* All zeroes is the state before the first action. */
@@ -27,6 +28,8 @@ typedef struct EndTxn
 	ByteBuffer partitions;
 	bool must_verify; /* the coordinator has just agreed */
 	Verification *verification;
+
+	Unfinished unfinished;
 
 	/* A txn that the coordinator seems unable to end: END_TXN has timed out. */
 	bool has_stuck;
