@@ -299,7 +299,17 @@ def test_correlation_ids_take_the_slots_and_give_them_back(db, topic, first):
     for role, name in zip(roles, "abcd", strict=True):
         create(sql, role, [name], topic, first)
     topic.publish(numbered(10_000 if first else 1), batch_size=1000)
-    wait_until(lambda: len(sql.column(WORKERS, db.name)) == 4, "four workers")
+    served = "SELECT count(DISTINCT subscription) FROM applied WHERE n > %s"
+    wait_until(lambda: sql.value(served, 0) == 4, "all four to be served")
+
+    def has_four_workers():
+        """If a slot was taken for a moment, one has made room, and comes back only for work."""
+        if len(sql.column(WORKERS, db.name)) == 4:
+            return True
+        topic.publish(["again"])
+        return False
+
+    wait_until(has_four_workers, "four workers")
     for name in "12345":
         add(sql, name, name)
     assert sql.column(WORKERS, db.name) == []
@@ -308,7 +318,6 @@ def test_correlation_ids_take_the_slots_and_give_them_back(db, topic, first):
     wait_until(lambda: sql.column(ALERTING) == list("abcd"), "the alert")
     last = sql.value("SELECT max(n) FROM applied") or 0
     commit(sql, "1")
-    served = "SELECT count(DISTINCT subscription) FROM applied WHERE n > %s"
     wait_until(lambda: sql.value(served, last) == 4, "all four to go on, with one worker")
     assert names(db) == ["1"]
     assert_no_message_was_blamed(sql)
