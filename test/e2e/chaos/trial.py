@@ -133,6 +133,19 @@ class Trial:
         )
         wait_until(lambda: self._db.status().last_error is None, "the server to have no error")
 
+    def _describe_sources(self):
+        """Whether what was not applied is still on the broker, or its cursor has passed it."""
+        unapplied = """
+            SELECT count(*), min(position), max(position), (SELECT max(position) FROM sent) AS last
+            FROM sent WHERE topic = %s AND token NOT IN (SELECT token FROM applied)"""
+        with closing(self._db.connect()) as session:
+            print(session.rows("SELECT * FROM pulsar.subscriptions"))
+            for source, _ in self._routes:
+                print(source.topic.name, session.rows(unapplied, source.topic.name))
+                print("backlog on the broker:", source.backlog())
+                for partition in self._partitions_of[source.topic.name]:
+                    print(self._broker.admin.internal_stats(partition))
+
     def judge(self):
         """After `drain`."""
 
@@ -152,6 +165,8 @@ class Trial:
                 f" median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s"
             )
         self.say(f"{faults}\n")
+        if faults.lost:
+            self._describe_sources()
         assert faults == Faults()
         assert sent.keys() == self._partitions_of.keys()
 
