@@ -52,9 +52,15 @@ TXN_ACK = frames(Kind.ACK, DATA, in_txn)
 PLAIN_ACK = frames(Kind.ACK, DATA, plain)
 
 
+def ending_of_sends(link, ending, topic):
+    """Matches the COMMIT or the ABORT of a transaction that has sent to the topic."""
+    sends = frames(Kind.SEND, topic)
+    return lambda frame: ending(frame) and frame.txn in {s.txn for s in link.frames(sends)}
+
+
 def commit_of_data(link):
     """Matches no commit of a heartbeat, or of a recovery's sentinel."""
-    return lambda frame: COMMIT(frame) and frame.txn in {s.txn for s in link.frames(DATA_SEND)}
+    return ending_of_sends(link, COMMIT, DATA)
 
 
 def _alter_system(db, change):

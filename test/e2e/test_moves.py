@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from linked import ABORT, COMMIT, answers, commit_of_data, frames, in_txn
+from linked import ABORT, COMMIT, answers, commit_of_data, ending_of_sends, frames, in_txn
 from rig.admin import AdminError
 from rig.broker import TUNED_THREADS
 from rig.frames import Kind
@@ -84,10 +84,7 @@ class Move:
     def _delay_next(self, ending):
         """Of a transaction that has sent to the topic."""
         self.deliver()
-        sends = frames(Kind.SEND, self.topic.name)
-        return self.link.delay(
-            lambda frame: ending(frame) and frame.txn in {s.txn for s in self.link.frames(sends)}
-        )
+        return self.link.delay(ending_of_sends(self.link, ending, self.topic.name))
 
     def commit_during(self, unload):
         commit = self._delay_next(COMMIT)

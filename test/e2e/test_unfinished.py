@@ -4,9 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from linked import ABORT, COMMIT, answers, frames
+from linked import ABORT, COMMIT, answers, ending_of_sends
 from rig.admin import Admin, AdminError
-from rig.frames import Kind
 from rig.secure_broker import ADMIN
 from rig.waiting import wait_until
 from topics import numbered, texts
@@ -44,12 +43,7 @@ def unfinished(admin):
 
 def fail_to_finish(sender, ending, topic, work):
     """Leaves the link frozen, and returns the statuses of the unfinished transactions."""
-
-    def is_of_topic(frame):
-        sends = sender.link.frames(frames(Kind.SEND, topic.name))
-        return ending(frame) and frame.txn in {send.txn for send in sends}
-
-    delayed = sender.link.delay(is_of_topic)
+    delayed = sender.link.delay(ending_of_sends(sender.link, ending, topic.name))
     work()
     request = delayed.wait()
     with markers_refused(sender.broker) as operator:
