@@ -90,6 +90,7 @@ def test_a_publish_rate_slows_only_its_own_topic(db, sql, slow, topic, limit, co
 
 @pytest.mark.both_modes
 def test_batches_shrink_to_the_rate(link, new_database, server_options, slow):
+    """The first batch has 819. A broker takes a second's worth at once, so 400 is the most after."""
     db = new_database()
     start_relay(db, link, **server_options)
     sql = db.connect()
@@ -99,7 +100,7 @@ def test_batches_shrink_to_the_rate(link, new_database, server_options, slow):
 
     sql.call("txn_wait", send_many(sql, slow, 1000))
     sizes = [len(frame.payload) for frame in link.frames(DATA_SEND)]
-    assert max(sizes[n_frames:]) < max(sizes[:n_frames]) * 0.6
+    assert max(sizes[n_frames:]) < max(sizes[:n_frames]) * 0.5
     assert words(slow.delivered(db)) == numbered(1000) * 2
 
 

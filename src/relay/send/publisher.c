@@ -79,7 +79,8 @@ struct Publisher
 	int64 queued_bytes; /* as producers count them */
 	int64 queued_weight;
 	int64 confirmed_weight;
-	int64 weight_limit; /* for what is queued, until there are more receipts */
+	int64 passed_weight; /* of that, what the broker has read on from */
+	int64 weight_limit;	 /* for what is queued, until there are more receipts */
 	TimestampTz confirmed_at; /* when that last grew; or it was created */
 	List *throttled;		  /* the CachedProducers that have been */
 	const CachedTopic *just_throttled; /* in the delivery before; or NULL */
@@ -733,20 +734,25 @@ check_producers(Publisher *publisher, int64 *unconfirmed)
 
 /* The first second's worth is taken at once, whatever the rate. */
 static int64
-measured_rate(const Publisher *publisher)
+rate_of(const Publisher *publisher, int64 weight)
 {
-	return (int64) ((double) publisher->confirmed_weight * USECS_PER_SEC /
+	return (int64) ((double) weight * USECS_PER_SEC /
 					Max(loop_time - publisher->began_at, USECS_PER_SEC));
 }
 
-/* A rate from an earlier delivery is exceeded step by step, to test it. */
+/*
+ * A rate from an earlier delivery is exceeded step by step, to test it.  The
+ * latest receipts do not count, since their pause is yet to come.
+ */
 static int64
 most_unconfirmed_weight(const Publisher *publisher)
 {
+	int64 rate = rate_of(publisher, publisher->passed_weight);
+
 	if (publisher->throttled != NIL)
-		return Max(measured_rate(publisher), 1);
+		return Max(rate, 1);
 	if (publisher->group->rate != 0)
-		return Max(measured_rate(publisher), publisher->group->rate);
+		return Max(rate, publisher->group->rate);
 	return PG_INT64_MAX / 2;
 }
 
@@ -759,7 +765,10 @@ note_unconfirmed(Publisher *publisher, int64 n_bytes)
 	if (n_bytes > 0)
 		weight -= (int64) ((double) weight * n_bytes / publisher->queued_bytes);
 	if (weight > publisher->confirmed_weight)
+	{
 		publisher->confirmed_at = loop_time;
+		publisher->passed_weight = publisher->confirmed_weight;
+	}
 	publisher->confirmed_weight = weight;
 }
 
@@ -828,9 +837,9 @@ publisher_note_pace(const Publisher *publisher)
 	/* Without a receipt there is no rate, and it may be no throttling. */
 	foreach(cell, publisher->throttled)
 		if (publisher->confirmed_weight > 0)
-			pace_note_throttled(publisher->paces,
-								((CachedProducer *) lfirst(cell))->partition,
-								measured_rate(publisher));
+			pace_note_throttled(
+				publisher->paces, ((CachedProducer *) lfirst(cell))->partition,
+				rate_of(publisher, publisher->confirmed_weight));
 }
 
 /* NULL if it waits for none in particular. */
