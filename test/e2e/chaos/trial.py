@@ -123,6 +123,10 @@ class Trial:
         self._db.wait_for_delivery()
         for source, _ in self._routes:
             source.wait_until_empty()
+        # Consumers that lag and roll back get their keys parked, which empties the broker early.
+        with closing(self._db.connect()) as session:
+            parked = "SELECT 1 FROM pulsar.parked_store LIMIT 1"
+            wait_until(lambda: not session.rows(parked), "the parked messages to be applied")
         self.workload.stop()
         self.wait_for_flow()  # Behind anything that the relay might wrongly still send.
         self._db.wait_for_delivery()
