@@ -21,6 +21,7 @@ CONTENDERS = {
     "java": Contender(
         "Java client, a Pulsar transaction around each commit", "Java transactions", "can lose"
     ),
+    "dual": Contender("Java client, a plain send after each commit", "Dual write", "can lose"),
     "poller": Contender("Outbox table and a Java poller", "Outbox poller", "can duplicate"),
     "debezium": Contender("Outbox table and Debezium's engine", "Debezium", "can duplicate"),
     "producer": Contender("Java client, one Pulsar transaction", "Java producer", ""),
@@ -32,7 +33,7 @@ EXTENSION = ("default", "by_key", "mixed", "direct")
 # Each workload's contenders. The options concern only sends, so only `default` consumes.
 WORKLOADS = {
     "commits": ("none", *EXTENSION, "java", "poller", "debezium"),
-    "latency": (*EXTENSION, "java", "poller", "debezium"),
+    "latency": (*EXTENSION, "java", "dual", "poller", "debezium"),
     "bulk": (*EXTENSION, "producer"),
-    "consume": ("default", "consumer"),
+    "consume": ("none", "default", "consumer"),
 }

@@ -5,6 +5,7 @@ space after each of the numbers. The body of a row begins with the token of its 
 """
 
 KEYS = 1000
+BATCH = 1000
 PADDING = "x" * 164
 
 TABLES = """
@@ -14,15 +15,16 @@ TABLES = """
     CREATE TABLE received (id bigserial PRIMARY KEY, body text NOT NULL);
     CREATE TABLE seen (id text PRIMARY KEY)"""
 
-# The stamp is the start of the transaction, as that of ClientTransactions.java is.
+# The stamp is the start of the transaction, as that of DualWrite.java is.
 _PAYLOAD = f":token || ' ' || (date_part('epoch', now()) * 1e6)::bigint || ' {PADDING}'"
 
 NO_SEND = "SELECT 1"
 OUTBOX_SEND = f"INSERT INTO outbox(key, body) VALUES ('k' || :key, {_PAYLOAD})"
 
-CONSUME = """
+STORE_ONLY = "INSERT INTO received(body) SELECT body FROM source WHERE id > %s AND id <= %s"
+CONSUME = f"""
     WITH batch AS MATERIALIZED (
-        SELECT id, payload FROM pulsar.txn_receive(%s, 1000, wait => '1s')
+        SELECT id, payload FROM pulsar.txn_receive(%s, {BATCH}, wait => '1s')
     ), stored AS (
         INSERT INTO received(body) SELECT pulsar.as_text(payload) FROM batch
     )

@@ -13,6 +13,7 @@ from bench.testbed import Testbed, now
 from rig.session import Session
 from rig.waiting import PATIENCE, wait_until
 
+_DUAL_WRITES = ("java", "dual")
 _STREAMING = "SELECT 1 FROM pg_stat_replication WHERE state = 'streaming'"
 
 
@@ -44,14 +45,14 @@ def _commit(
 ) -> tuple[Arrivals, dict[str, float]]:
     bed.reset()
     with _running(bed, contender, topic):
-        if contender != "java":
+        if contender not in _DUAL_WRITES:
             # One message first, so that whatever relays it is connected before the clock starts.
             bed.pgbench(_script(contender, topic), "--transactions=1")
             bed.await_arrivals(bed.orders())
             bed.checked_arrivals(bed.tokens_in("orders"))
             bed.session.execute("TRUNCATE orders RESTART IDENTITY")
         with bed.metered(_peer(contender)) as cpu:
-            if contender == "java":
+            if contender in _DUAL_WRITES:
                 shape = statements.KEYS, statements.PADDING
                 bed.jvm(contender).ask("run", load.clients, load.seconds, load.rate, *shape)
             else:
@@ -116,8 +117,23 @@ def consume_until(session: Session, subscription: str, count: int) -> None:
             last_progress = time.monotonic()
 
 
+def _store_only(bed: Testbed, count: int) -> Round:
+    """What any consumer has to do, with rows that are in the database already."""
+    bed.fill_source(count)
+    bed.reset()
+    with bed.metered() as cpu:
+        start = now()
+        for first in range(0, count, statements.BATCH):
+            bed.session.execute(statements.STORE_ONLY, first, min(first + statements.BATCH, count))
+        rate = count * 1e6 / (now() - start)
+    check_arrivals(range(1, count + 1), bed.tokens_in("received"))
+    return Round({"consume": rate}, cpu)
+
+
 def consume(bed: Testbed, contender: str, count: int) -> Round:
     """The messages wait in an open Pulsar transaction, so that nobody fetches before the start."""
+    if contender == "none":
+        return _store_only(bed, count)
     topic = bed.topic(f"for-{contender}")
     bed.fill_source(count)
     if contender in EXTENSION:

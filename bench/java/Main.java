@@ -14,7 +14,8 @@ final class Main {
     private static Role role(String name) {
         return switch (name) {
             case "sink" -> new Sink();
-            case "java" -> new ClientTransactions();
+            case "java" -> new DualWrite(true);
+            case "dual" -> new DualWrite(false);
             case "poller" -> new Poller();
             case "debezium" -> new DebeziumRelay();
             case "producer" -> new BulkProducer();

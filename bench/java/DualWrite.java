@@ -10,12 +10,17 @@ import org.apache.pulsar.client.api.Producer;
 import org.apache.pulsar.client.api.PulsarClientException;
 import org.apache.pulsar.client.api.transaction.Transaction;
 
-/** A dual write: each database transaction lies within a Pulsar transaction. */
-final class ClientTransactions extends Role {
+/** Each database transaction lies within a Pulsar transaction, or is followed by a plain send. */
+final class DualWrite extends Role {
     /** A rate of zero means as fast as possible. */
     private record Load(int clients, double seconds, double rate, int keys, String padding) {}
 
+    private final boolean inTransaction;
     private Producer<byte[]> producer;
+
+    DualWrite(boolean inTransaction) {
+        this.inTransaction = inTransaction;
+    }
 
     @Override
     void open(List<String> topics) throws PulsarClientException {
@@ -77,14 +82,18 @@ final class ClientTransactions extends Role {
         ThreadLocalRandom random = ThreadLocalRandom.current();
         long token = random.nextLong(Long.MAX_VALUE);
         String payload = token + " " + now() + " " + load.padding();
-        Transaction transaction = begin();
+        String key = "k" + random.nextInt(load.keys());
+        byte[] value = payload.getBytes(StandardCharsets.UTF_8);
+        Transaction transaction = inTransaction ? begin() : null;
         insert.setString(1, token + " " + load.padding());
         insert.executeUpdate();
-        producer.newMessage(transaction)
-                .key("k" + random.nextInt(load.keys()))
-                .value(payload.getBytes(StandardCharsets.UTF_8))
-                .send();
-        database.commit();
-        transaction.commit().get();
+        if (inTransaction) {
+            producer.newMessage(transaction).key(key).value(value).send();
+            database.commit();
+            transaction.commit().get();
+        } else {
+            database.commit();
+            producer.newMessage().key(key).value(value).send();
+        }
     }
 }
