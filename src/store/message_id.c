@@ -58,12 +58,11 @@ message_id_format(const MessageId *id, char text[MESSAGE_ID_TEXT_SIZE])
 static bool
 skip(ByteReader *reader, const char *expected)
 {
-	Bytes wanted = bytes_from_string(expected);
+	size_t len = strlen(expected);
 
-	if (reader->rest.len < wanted.len ||
-		memcmp(reader->rest.data, wanted.data, wanted.len) != 0)
+	if (reader->rest.len < len || memcmp(reader->rest.data, expected, len) != 0)
 		return false;
-	(void) reader_take(reader, wanted.len);
+	(void) reader_take(reader, len);
 	return true;
 }
 
@@ -71,11 +70,11 @@ skip(ByteReader *reader, const char *expected)
 static int
 peek_digit(const ByteReader *reader, int base)
 {
-	const char *digit = reader->rest.len > 0
-							? memchr(hex_digits, reader->rest.data[0], base)
-							: NULL;
+	int next = reader->rest.len > 0 ? reader->rest.data[0] : 0;
 
-	return digit != NULL ? (int) (digit - hex_digits) : -1;
+	if (next >= '0' && next <= '9')
+		return next - '0';
+	return base == 16 && next >= 'a' && next <= 'f' ? next - 'a' + 10 : -1;
 }
 
 static uint8_t
