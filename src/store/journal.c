@@ -168,6 +168,15 @@ journal_read_part(const JournalRow *row, int32 part)
 }
 
 void
+journal_delete_parts(const JournalRow *row)
+{
+	TableScan scan;
+
+	scan_dependents(&scan, TABLE_PARTS, RowExclusiveLock, row);
+	(void) scan_delete_rest(&scan, NO_LIMIT);
+}
+
+void
 journal_scan_in_order(TableScan *scan, ScanView view, const pg_uuid_t *server,
 					  int64 from)
 {
@@ -322,10 +331,7 @@ journal_try_delete(TableScan *scan, const JournalRow *row, bool may_be_in_doubt)
 		return false;
 
 	if (row->n_parts > 0)
-	{
-		scan_dependents(&dependents, TABLE_PARTS, RowExclusiveLock, row);
-		(void) scan_delete_rest(&dependents, NO_LIMIT);
-	}
+		journal_delete_parts(row);
 	if (may_be_in_doubt)
 	{
 		scan_dependents(&dependents, TABLE_DOUBTS, RowExclusiveLock, row);

@@ -40,6 +40,7 @@ extern void journal_insert_part(const JournalRow *row, int32 part, Bytes sends);
 
 /* Absent if the row has been deleted. */
 extern Bytes journal_read_part(const JournalRow *row, int32 part);
+extern void journal_delete_parts(const JournalRow *row);
 
 extern int64 journal_last_order_number(const pg_uuid_t *server);
 extern bool journal_has_rows(Oid relid);

@@ -56,7 +56,7 @@ write_journal(const pg_uuid_t *id)
 	int64 order_number = 0;
 
 	foreach_outbox_number(i)
-		outbox_journal_parts(txn_outbox(i), id);
+		outbox_journal_parts(txn_outbox(i));
 
 	foreach_outbox_number(i)
 	{
@@ -65,7 +65,7 @@ write_journal(const pg_uuid_t *id)
 		if (!xact_flags.has_order_number)
 			order_number = order_number_draw();
 		xact_flags.has_order_number = true;
-		outbox_journal_row(txn_outbox(i), id, order_number, stage_ticket());
+		outbox_journal_row(txn_outbox(i), order_number, stage_ticket());
 	}
 
 	/* With nothing to deliver, it is delivered as soon as it commits. */

@@ -4,15 +4,20 @@
  *	  One transaction's operations on one server, until it commits.
  *
  * Sends form one stream of records.  Its tail is in memory, and whenever that
- * grows past PART_SIZE it moves to a temporary file, as one more "part".  The
- * file is not transactional, so it does not matter which subtransaction wrote
- * whose records: rolling back is always just cutting the stream short.  At
- * PRE_COMMIT the parts become rows of pulsar.journal_parts.
+ * grows past PART_SIZE it becomes one more "part".  Rolling back to a savepoint
+ * is just cutting the stream short.
+ *
+ * Parts end up as rows of pulsar.journal_parts.  But a row that was written in
+ * a subtransaction would vanish with it, along with the records from before its
+ * savepoint.  So from the first part that fills up in a subtransaction, they go
+ * to a temporary file instead, and enter the table at PRE_COMMIT.  The file has
+ * each part at its offset in the stream.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "commands/tablespace.h"
 #include "common/hashfn.h"
@@ -34,6 +39,7 @@
 
 struct Outbox
 {
+	pg_uuid_t id; /* of the transaction */
 	pg_uuid_t server_id;
 	Oid server_oid;
 	Oid owner;
@@ -45,9 +51,11 @@ struct Outbox
 	HTAB *topic_numbers; /* of those past FEW_TOPICS */
 	int64 n_messages;
 
-	File spill;		  /* or -1 */
-	int64 *part_ends; /* where each part ends in the file */
+	int64 *part_ends; /* where each part ends in the stream */
 	int n_parts;
+	int n_stored_parts; /* the first so many are in the table */
+	int n_copied_parts; /* of those, how many are in the file too */
+	File spill;			/* or -1 */
 	ByteBuffer tail;
 
 	ByteBuffer acks;
@@ -143,13 +151,14 @@ topic_number(Outbox *outbox, TopicKey key)
 }
 
 Outbox *
-outbox_create(const Server *server)
+outbox_create(const pg_uuid_t *id, const Server *server)
 {
 	Outbox *outbox =
 		MemoryContextAllocZero(TopTransactionContext, sizeof(Outbox));
 
 	/* Keep the extension from being dropped; the user may differ at commit. */
 	(void) table_lock(TABLE_JOURNAL, RowExclusiveLock);
+	outbox->id = *id;
 	outbox->owner = GetUserId();
 	outbox->server_id = server->id;
 	outbox->server_oid = server->oid;
@@ -164,7 +173,7 @@ part_start(const Outbox *outbox, int part)
 }
 
 static int64
-spilled_bytes(const Outbox *outbox)
+bytes_in_parts(const Outbox *outbox)
 {
 	return part_start(outbox, outbox->n_parts);
 }
@@ -180,48 +189,99 @@ open_spill_file(Outbox *outbox)
 	CurrentResourceOwner = caller;
 }
 
-static void
-spill_tail(Outbox *outbox)
+/* Enough of the future journal row to find its parts by. */
+static JournalRow
+key_of_parts(const Outbox *outbox)
 {
-	int64 start = spilled_bytes(outbox);
-	Size size = sizeof(int64) * (outbox->n_parts + 1);
+	return (JournalRow){.server = outbox->server_id, .id = outbox->id};
+}
 
+static void
+store_part(const Outbox *outbox, int part, Bytes sends)
+{
+	JournalRow row = key_of_parts(outbox);
+
+	journal_insert_part(&row, part, sends);
+}
+
+static void
+spill_part(Outbox *outbox, int part, Bytes sends)
+{
 	if (outbox->spill < 0)
 		open_spill_file(outbox);
-	outbox->part_ends = outbox->part_ends
-							? repalloc(outbox->part_ends, size)
-							: MemoryContextAlloc(TopTransactionContext, size);
-
-	if (FileWrite(outbox->spill, (char *) outbox->tail.data, outbox->tail.len,
-				  start, WAIT_EVENT_BUFFILE_WRITE) != outbox->tail.len)
+	if (FileWrite(outbox->spill, (char *) unconstify(uint8_t *, sends.data),
+				  sends.len, part_start(outbox, part),
+				  WAIT_EVENT_BUFFILE_WRITE) != sends.len)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not write to file \"%s\": %m",
 							   FilePathName(outbox->spill))));
+}
 
-	outbox->part_ends[outbox->n_parts++] = start + outbox->tail.len;
+static void
+make_part_of_tail(Outbox *outbox)
+{
+	Bytes sends = buffer_bytes(&outbox->tail);
+	int part = outbox->n_parts;
+	Size size = sizeof(int64) * (part + 1);
+
+	outbox->part_ends = outbox->part_ends
+							? repalloc(outbox->part_ends, size)
+							: MemoryContextAlloc(TopTransactionContext, size);
+	if (!IsSubTransaction() && part == outbox->n_stored_parts)
+	{
+		store_part(outbox, part, sends);
+		outbox->n_stored_parts++;
+	}
+	else
+		spill_part(outbox, part, sends);
+
+	outbox->part_ends[part] = part_start(outbox, part) + sends.len;
+	outbox->n_parts++;
 	outbox->tail.len = 0;
 	if (outbox->tail.capacity > 4 * PART_SIZE)
 		buffer_free(&outbox->tail);
 }
 
-/* The caller frees the result. */
+/* The result lasts until "memory" is next used for a part. */
 static Bytes
-read_part(const Outbox *outbox, int part)
+read_part(const Outbox *outbox, int part, MemoryContext memory)
 {
 	int64 start = part_start(outbox, part);
 	int len = outbox->part_ends[part] - start;
-	char *data;
+	JournalRow row = key_of_parts(outbox);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Bytes sends;
 
-	Assert(outbox->spill >= 0 && part < outbox->n_parts);
+	Assert(part < outbox->n_parts);
 
 	CHECK_FOR_INTERRUPTS();
-	data = palloc(len);
-	if (FileRead(outbox->spill, data, len, start, WAIT_EVENT_BUFFILE_READ) !=
-		len)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not read from file \"%s\": %m",
-							   FilePathName(outbox->spill))));
-	return (Bytes){(uint8_t *) data, len};
+	MemoryContextReset(memory);
+	if (part < outbox->n_stored_parts)
+	{
+		sends = journal_read_part(&row, part);
+		if (sends.len != len)
+			elog(ERROR, "part %d of the outbox is missing", part);
+	}
+	else
+	{
+		char *data = palloc(len);
+
+		if (FileRead(outbox->spill, data, len, start,
+					 WAIT_EVENT_BUFFILE_READ) != len)
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not read from file \"%s\": %m",
+								   FilePathName(outbox->spill))));
+		sends = (Bytes){(uint8_t *) data, len};
+	}
+	MemoryContextSwitchTo(caller);
+	return sends;
+}
+
+static MemoryContext
+create_part_memory(void)
+{
+	return AllocSetContextCreate(CurrentMemoryContext, "pg_pulsar part",
+								 ALLOCSET_SMALL_SIZES);
 }
 
 static void
@@ -242,7 +302,7 @@ outbox_add_send(Outbox *outbox, const char *topic, uint64 written_as,
 			   topic_number(outbox, (TopicKey){topic, written_as}), message);
 	outbox->n_messages++;
 	if (outbox->tail.len >= PART_SIZE)
-		spill_tail(outbox);
+		make_part_of_tail(outbox);
 }
 
 void
@@ -349,7 +409,7 @@ outbox_destroy(Outbox *outbox)
 OutboxMark
 outbox_mark(const Outbox *outbox)
 {
-	return (OutboxMark){.send_bytes = spilled_bytes(outbox) + outbox->tail.len,
+	return (OutboxMark){.send_bytes = bytes_in_parts(outbox) + outbox->tail.len,
 						.ack_bytes = outbox->acks.len,
 						.n_messages = outbox->n_messages,
 						.n_topics = list_length(outbox->topics),
@@ -362,16 +422,17 @@ void
 outbox_truncate(Outbox *outbox, const OutboxMark *mark)
 {
 	Assert(mark->send_bytes <=
-		   spilled_bytes(outbox) + (int64) outbox->tail.len);
+		   bytes_in_parts(outbox) + (int64) outbox->tail.len);
+	Assert(mark->send_bytes >= part_start(outbox, outbox->n_stored_parts));
 	Assert(mark->ack_bytes <= (int64) outbox->acks.len);
 	Assert(mark->n_topics <= list_length(outbox->topics));
 
 	while (outbox->n_parts > 0 &&
 		   part_start(outbox, outbox->n_parts - 1) >= mark->send_bytes)
 		outbox->n_parts--;
-	if (spilled_bytes(outbox) > mark->send_bytes)
+	if (bytes_in_parts(outbox) > mark->send_bytes)
 		outbox->part_ends[outbox->n_parts - 1] = mark->send_bytes;
-	outbox->tail.len = mark->send_bytes - spilled_bytes(outbox);
+	outbox->tail.len = mark->send_bytes - bytes_in_parts(outbox);
 	outbox->acks.len = mark->ack_bytes;
 	outbox->n_messages = mark->n_messages;
 	outbox->roles = list_truncate(outbox->roles, mark->n_roles);
@@ -392,7 +453,7 @@ outbox_truncate(Outbox *outbox, const OutboxMark *mark)
 int64
 outbox_size(const Outbox *outbox)
 {
-	return spilled_bytes(outbox) + outbox->tail.len + outbox->acks.len;
+	return bytes_in_parts(outbox) + outbox->tail.len + outbox->acks.len;
 }
 
 const pg_uuid_t *
@@ -416,6 +477,8 @@ outbox_acks(const Outbox *outbox)
 void
 outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
 {
+	MemoryContext memory;
+
 	if (outbox->is_confidential &&
 		!has_privs_of_role(GetUserId(), outbox->owner))
 		ereport(
@@ -425,13 +488,10 @@ outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg)
 			 errdetail(
 				 "A trigger has sent rows that the current user may not read.")));
 
+	memory = create_part_memory();
 	for (int part = 0; part < outbox->n_parts; part++)
-	{
-		Bytes sends = read_part(outbox, part);
-
-		visit(arg, outbox->topics, sends);
-		pfree(unconstify(uint8_t *, sends.data));
-	}
+		visit(arg, outbox->topics, read_part(outbox, part, memory));
+	MemoryContextDelete(memory);
 	visit(arg, outbox->topics, (Bytes){outbox->tail.data, outbox->tail.len});
 }
 
@@ -456,34 +516,53 @@ outbox_describe(const Outbox *outbox)
 		.n_messages = outbox->n_messages,
 		.acks = outbox_acks(outbox),
 		.sends = buffer_bytes(&outbox->tail),
-		.spill_path = outbox->n_parts > 0 ? FilePathName(outbox->spill) : "",
+		.spill_path = outbox->spill >= 0 ? FilePathName(outbox->spill) : "",
 		.part_ends = outbox->part_ends,
 		.n_parts = outbox->n_parts,
 	};
 }
 
 void
-outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id)
+outbox_spill_all_parts(Outbox *outbox)
 {
-	JournalRow row = {.server = outbox->server_id, .id = *id};
+	MemoryContext memory = create_part_memory();
 
-	for (int part = 0; part < outbox->n_parts; part++)
-	{
-		Bytes sends = read_part(outbox, part);
-
-		journal_insert_part(&row, part, sends);
-		pfree(unconstify(uint8_t *, sends.data));
-	}
+	for (; outbox->n_copied_parts < outbox->n_stored_parts;
+		 outbox->n_copied_parts++)
+		spill_part(outbox, outbox->n_copied_parts,
+				   read_part(outbox, outbox->n_copied_parts, memory));
+	MemoryContextDelete(memory);
 }
 
 void
-outbox_journal_row(Outbox *outbox, const pg_uuid_t *id, int64 order_number,
-				   uint64 ticket)
+outbox_delete_parts(const Outbox *outbox)
+{
+	JournalRow row = key_of_parts(outbox);
+
+	if (outbox->n_stored_parts > 0)
+		journal_delete_parts(&row);
+}
+
+void
+outbox_journal_parts(Outbox *outbox)
+{
+	MemoryContext memory;
+
+	if (outbox->n_stored_parts == outbox->n_parts)
+		return;
+	memory = create_part_memory();
+	for (int part = outbox->n_stored_parts; part < outbox->n_parts; part++)
+		store_part(outbox, part, read_part(outbox, part, memory));
+	MemoryContextDelete(memory);
+}
+
+void
+outbox_journal_row(Outbox *outbox, int64 order_number, uint64 ticket)
 {
 	JournalRow row = {
 		.server = outbox->server_id,
 		.order_number = order_number,
-		.id = *id,
+		.id = outbox->id,
 		.committed_at = GetCurrentTimestamp(),
 		.n_messages = outbox->n_messages,
 		.n_bytes = outbox_size(outbox),

@@ -27,7 +27,7 @@ typedef struct OutboxMark
 	bool is_confidential;
 } OutboxMark;
 
-extern Outbox *outbox_create(const Server *server);
+extern Outbox *outbox_create(const pg_uuid_t *id, const Server *server);
 /* For "written_as", see store/schemas.h. */
 extern void outbox_add_send(Outbox *outbox, const char *topic,
 							uint64 written_as, const Message *message);
@@ -64,9 +64,15 @@ extern void outbox_visit_sends(Outbox *outbox, SendsVisitor visit, void *arg);
 /* It lasts until the outbox changes. */
 extern StagedOutbox outbox_describe(const Outbox *outbox);
 
+/* Before that, for a stage: the relay reads its parts from the file. */
+extern void outbox_spill_all_parts(Outbox *outbox);
+
+/* For txn_abort.  A rollback that brings the outbox back undoes this too. */
+extern void outbox_delete_parts(const Outbox *outbox);
+
 /* Parts first, so that the order number can be drawn as late as possible. */
-extern void outbox_journal_parts(Outbox *outbox, const pg_uuid_t *id);
-extern void outbox_journal_row(Outbox *outbox, const pg_uuid_t *id,
-							   int64 order_number, uint64 ticket);
+extern void outbox_journal_parts(Outbox *outbox);
+extern void outbox_journal_row(Outbox *outbox, int64 order_number,
+							   uint64 ticket);
 
 #endif /* XACT_OUTBOX_H */

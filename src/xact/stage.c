@@ -104,7 +104,7 @@ lifetime_ms(void)
 }
 
 static void
-stage_outbox(const Outbox *outbox, TimestampTz deadline)
+stage_outbox(Outbox *outbox, TimestampTz deadline)
 {
 	static ByteBuffer body;
 	bool registered = false;
@@ -112,13 +112,15 @@ stage_outbox(const Outbox *outbox, TimestampTz deadline)
 		server_use_with(GetForeignServer(outbox_server_oid(outbox))->servername,
 						TXN_RIGHTS, NULL, &registered);
 	Request *request = request_create(REQUEST_STAGE, server, NULL);
-	StagedOutbox staged = outbox_describe(outbox);
+	StagedOutbox staged;
 	Failure failure;
 
 	Assert(ticket != 0);
 
 	if (!server_can_stage(server, &failure))
 		failure_report(ERROR, &failure);
+	outbox_spill_all_parts(outbox);
+	staged = outbox_describe(outbox);
 	refuse_if_blocked(&request->server, staged.topics);
 
 	body.len = 0;

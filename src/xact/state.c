@@ -87,7 +87,7 @@ txn_find_outbox(const pg_uuid_t *server)
 Outbox *
 txn_add_outbox(const Server *server)
 {
-	Outbox *outbox = outbox_create(server);
+	Outbox *outbox = outbox_create(&current.id, server);
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
 	Assert(current.phase == TXN_OPEN || current.phase == TXN_SEALED);

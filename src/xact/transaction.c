@@ -340,6 +340,7 @@ txn_drop_operations(void)
 
 		while (message_id_take(&acks, &id))
 			inbox_unclaim(&id);
+		outbox_delete_parts(txn_outbox(i));
 	}
 	state->first_outbox = txn_outbox_count();
 	state->phase = TXN_ABORTED;
