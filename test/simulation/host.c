@@ -100,6 +100,18 @@ deliver(void *state, Delivery *delivery)
 }
 
 static bool
+takes_rows(const void *state, const Delivery *delivery)
+{
+	return driver_takes_rows(state, delivery->id);
+}
+
+static bool
+add_row(void *state, Delivery *delivery, const JournalRow *row)
+{
+	return driver_add_row(state, delivery->id, row->id.data[0]);
+}
+
+static bool
 stage_before(void *state, Delivery *next)
 {
 	return driver_stage(state);
@@ -115,6 +127,8 @@ static const DeliveryMethod method = {.create = create,
 									  .destroy = destroy,
 									  .step = step,
 									  .deliver = deliver,
+									  .takes_rows = takes_rows,
+									  .add_row = add_row,
 									  .stage_before = stage_before,
 									  .is_staged = is_staged};
 
@@ -125,6 +139,7 @@ host_create(struct Process *process, Database *database)
 
 	host->process = host->receiving.process = process;
 	host->database = database;
+	pulsar_max_linger_ms = world.lingers ? 50 : 0;
 	enter(host);
 	memcpy(server.id.data, database->writer.installation, ID_SIZE);
 	server.epoch = database->writer.epoch;
@@ -241,6 +256,12 @@ RowSet
 host_inherited_rows(void)
 {
 	return rows_below(running->journal->inherited_below);
+}
+
+bool
+host_awaits_rows(uint64_t delivery)
+{
+	return journal_loop_find(running->journal, delivery)->awaits_rows;
 }
 
 void

@@ -36,6 +36,7 @@ extern bool host_forbids_discard(const Host *host, int row);
 /* For the driver, inside an iteration; see relay/send/journal_loop.h. */
 extern bool host_is_due(uint64_t time);
 extern RowSet host_inherited_rows(void);
+extern bool host_awaits_rows(uint64_t delivery);
 extern void host_give_up(uint64_t delivery);
 extern void host_give_up_next(void);
 extern void host_give_up_all(bool outcome_is_unknown);
@@ -73,6 +74,8 @@ extern void driver_destroy(struct Process *process);
 extern DriverStatus driver_step(struct Process *process, bool may_run);
 extern void driver_deliver(struct Process *process, uint64_t delivery,
 						   Bytes ids, uint64_t ticket);
+extern bool driver_takes_rows(const struct Process *process, uint64_t delivery);
+extern bool driver_add_row(struct Process *process, uint64_t delivery, int row);
 extern bool driver_stage(struct Process *process);
 extern bool driver_is_staged(const struct Process *process, uint64_t ticket);
 

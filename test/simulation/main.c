@@ -144,6 +144,14 @@ static const Trial trials[] = {
 	{"direct-one-at-a-time", PLANT_BIT(PLANT_ONE_AT_A_TIME),
 	 VIOLATION_DEPENDENT, DIRECT, .focus = FOCUS_SLOW_TOPIC},
 
+	/* A row joins a delivery. */
+	{"joining-unrecorded", PLANT_BIT(PLANT_JOINING_UNRECORDED),
+	 VIOLATION_DUPLICATED},
+	{"direct-joining-unrecorded", PLANT_BIT(PLANT_JOINING_UNRECORDED),
+	 VIOLATION_DUPLICATED, DIRECT},
+	{"joining-unanchored", PLANT_BIT(PLANT_JOINING_UNANCHORED),
+	 VIOLATION_DUPLICATED, DIRECT},
+
 	/* A tagged send is still on its way. */
 	{"no-barrier", PLANT_BIT(PLANT_NO_BARRIER), VIOLATION_DUPLICATED, DIRECT},
 	{"name-per-epoch", PLANT_BIT(PLANT_NAME_PER_EPOCH), VIOLATION_DUPLICATED,

@@ -3,7 +3,7 @@
  * publisher.c
  *	  Opening producers for a load, and sending its messages.
  *
- * This follows the extension's publisher.c and barriers.c.
+ * This follows the extension's routing.c, publisher.c and barriers.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -412,6 +412,7 @@ send_next_row(void *arg)
 			  world.now + relay->row_ms < relay->crawls_until;
 	if (publisher->unsent == 0)
 	{
+		publisher->is_crawling = false;
 		note_answer(process, load);
 		return;
 	}
@@ -424,21 +425,59 @@ send_next_row(void *arg)
 		world_after(0, send_next_row, arg);
 }
 
+static void
+send_rows(Process *process, Load *load, RowSet rows)
+{
+	Publisher *publisher = &load->publisher;
+	Crawl *crawl;
+
+	publisher->unsent |= rows;
+	if (publisher->is_crawling)
+		return;
+	crawl = world_alloc0(sizeof(Crawl));
+	*crawl = (Crawl){process, load->delivery};
+	publisher->is_crawling = true;
+	publisher->n_unanswered++; /* until the last row has been sent */
+	send_next_row(crawl);
+}
+
 void
 publisher_send(Process *process, Load *load, TxnId txn)
 {
-	Publisher *publisher = &load->publisher;
-	Crawl *crawl = world_alloc0(sizeof(Crawl));
-
-	*crawl = (Crawl){process, load->delivery};
 	if (txn.serial != 0)
 		process->unused.serial = 0;
-	*publisher =
-		(Publisher){.topics = publisher->topics,
-					.txn = txn,
-					.n_unanswered = 1, /* until the last row has been sent */
-					.unsent = rows_of(load)};
-	send_next_row(crawl);
+	load->publisher = (Publisher){.topics = load->publisher.topics, .txn = txn};
+	send_rows(process, load, rows_of(load));
+}
+
+static bool
+is_anchored(const Process *process, int topic)
+{
+	return process->machine.is_direct &&
+		   (is_planted(PLANT_JOINING_UNANCHORED) ||
+			((process->actions.anchored_topics & BIT(topic)) &&
+			 anchor_set_find(&process->machine.progress.anchors,
+							 topic_name(topic)) != NULL));
+}
+
+bool
+publisher_add_row(Process *process, Load *load, int row)
+{
+	Publisher *publisher = &load->publisher;
+	uint64_t topics = routed_topics(process, load, row);
+
+	if (publisher->failed_topics != 0 ||
+		(topics & ~process->actions.open_topics))
+		return false;
+	for_each_bit(topic, topics & ~publisher->topics)
+		if (!is_anchored(process, topic))
+			return false;
+
+	load->rows |= BIT(row);
+	publisher->topics |= topics;
+	if (process->machine.is_direct)
+		send_rows(process, load, BIT(row));
+	return true;
 }
 
 bool
@@ -455,7 +494,8 @@ publisher_poll_sending(Process *process, Load *load, Event *answer)
 	}
 	if (publisher->failed_topics != 0)
 		answer->kind = EVENT_FAILED;
-	else if (publisher->n_unanswered > 0)
+	else if (publisher->n_unanswered > 0 ||
+			 (publisher->txn.serial == 0 && host_awaits_rows(load->delivery)))
 		return false;
 	else if (publisher->txn.serial == 0)
 		answer->items =

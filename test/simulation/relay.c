@@ -441,6 +441,30 @@ driver_deliver(Process *process, uint64_t delivery, Bytes ids, uint64_t ticket)
 }
 
 bool
+driver_takes_rows(const Process *process, uint64_t delivery)
+{
+	return machine_takes_rows(&process->machine, delivery) &&
+		   (!process->machine.is_direct || host_awaits_rows(delivery));
+}
+
+bool
+driver_add_row(Process *process, uint64_t delivery, int row)
+{
+	Load *load = relay_find_load(process, delivery);
+	Machine *machine = &process->machine;
+
+	if (!publisher_add_row(process, load, row))
+		return false;
+	trace("relay %d lets row %d join", process->relay->number, row);
+	verdict_check_delivery(&process->relay->database, BIT(row));
+	totals[machine->is_direct ? TOTAL_JOINED_DIRECT : TOTAL_JOINED_TXN]++;
+	if (!is_planted(PLANT_JOINING_UNRECORDED))
+		machine_add_row(machine, delivery, (uint8_t[ID_SIZE]){row},
+						topics_to_names(load->publisher.topics));
+	return true;
+}
+
+bool
 driver_stage(Process *process)
 {
 	Event event;

@@ -42,6 +42,7 @@ typedef struct Publisher
 
 	TxnId txn; /* serial 0 for tagged entries */
 	RowSet unsent;
+	bool is_crawling; /* through those */
 	QueuedSend *queued[N_DATA_TOPICS];
 	uint64_t held_topics;
 	uint64_t stored_topics; /* that have answered a send */
@@ -267,6 +268,7 @@ extern void publisher_send_barriers(Process *process, Load *load);
 extern bool publisher_poll_barriers(Process *process, Load *load,
 									Event *answer);
 extern void publisher_send(Process *process, Load *load, TxnId txn);
+extern bool publisher_add_row(Process *process, Load *load, int row);
 extern bool publisher_poll_sending(Process *process, Load *load, Event *answer);
 extern void publisher_forget_producer(Process *process, int topic);
 

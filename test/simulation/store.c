@@ -254,20 +254,26 @@ commit_group_create(void)
 	return world_alloc0(sizeof(CommitGroup));
 }
 
-void
-commit_group_add_row(CommitGroup *group, const TableScan *scan,
-					 const JournalRow *row)
+JournalRow *
+commit_group_read_row(const CommitGroup *group, const TableScan *scan,
+					  const JournalRow *row)
 {
 	JournalRow *copy = palloc(sizeof(JournalRow));
 
-	Assert(group->rows == NIL || commit_group_last_row(group)->order_number <
-									 row->order_number); /* I2 */
 	*copy = *row;
 	copy->acks = acks_of(BIT(row->id.data[0]));
-	group->rows = lappend(group->rows, copy);
+	wal_flush_commit(row->order_number);
+	return copy;
+}
+
+void
+commit_group_add_row(CommitGroup *group, JournalRow *row)
+{
+	Assert(group->rows == NIL || commit_group_last_row(group)->order_number <
+									 row->order_number); /* I2 */
+	group->rows = lappend(group->rows, row);
 	group->n_messages += row->n_messages;
 	group->is_full |= list_length(group->rows) >= group_limit;
-	wal_flush_commit(row->order_number);
 }
 
 void

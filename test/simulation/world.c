@@ -64,7 +64,8 @@ void
 world_reset(uint64_t seed, bool is_tracing)
 {
 	arena_free(&world.arena);
-	world = (World){.is_tracing = is_tracing, .is_stormy = true};
+	world = (World){
+		.is_tracing = is_tracing, .is_stormy = true, .lingers = seed % 3 != 0};
 	agenda.len = 0;
 	deadlines.appointments.len = deadlines.passed = 0;
 	immediates.appointments.len = immediates.passed = 0;

@@ -64,6 +64,7 @@ typedef struct World
 	bool is_updated;   /* the extension is, so that its relays write receipts */
 	bool is_superuser; /* the relays' login */
 	uint64_t forbidden_topics; /* a bit for each that it may not read */
+	bool lingers;			   /* as pulsar.max_linger allows by default */
 	bool has_coordinators;
 	bool has_subscription;
 	bool has_size_limit; /* so that the topics refuse large messages */

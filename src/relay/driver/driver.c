@@ -556,6 +556,32 @@ driver_deliver(void *state, Delivery *delivery)
 		   NULL);
 }
 
+static bool
+driver_takes_rows(const void *state, const Delivery *delivery)
+{
+	const Machine *machine = &((const Driver *) state)->machine;
+
+	return machine_takes_rows(machine, delivery->id) &&
+		   (delivery->awaits_rows || !machine->is_direct);
+}
+
+static bool
+driver_add_row(void *state, Delivery *delivery, const JournalRow *row)
+{
+	Driver *driver = state;
+
+	/* Its subscriptions would have to be registered. */
+	if (row->acks.len > 0 &&
+		(driver->journal->server->options.acks == ACKS_TRANSACTIONAL ||
+		 delivery->id == driver->actions.topic_waits.acknowledging))
+		return false;
+	if (!publisher_add_row(delivery->publisher, row))
+		return false;
+	machine_add_row(&driver->machine, delivery->id, row->id.data,
+					publisher_partitions(delivery->publisher));
+	return true;
+}
+
 /* NULL if it is not waiting for anything. */
 static const char *
 describe_wait(const Driver *driver)
@@ -658,6 +684,8 @@ const DeliveryMethod machine_delivery_method = {
 	.clean_up = driver_clean_up,
 	.step = driver_step,
 	.deliver = driver_deliver,
+	.takes_rows = driver_takes_rows,
+	.add_row = driver_add_row,
 	.report = driver_report,
 	.serve_stage = driver_serve_stage,
 	.stage_before = driver_stage_before,

@@ -120,15 +120,16 @@ open_producers(TopicWaits *waits, Delivery *delivery,
 	topic_waits_clean_up(waits);
 	delivery->publisher = publisher_create(
 		delivery->id, delivery->group,
-		&(PublisherContext){.server = &waits->server->id,
-							.options = options,
-							.producers = waits->producers,
-							.pins = options->pin || waits->machine->is_direct
-										? waits->pins
-										: NULL,
-							.sent = &progress->sent,
-							.paces = &waits->scanner->paces,
-							.has_stages = waits->machine->stages != NULL});
+		&(PublisherContext){
+			.server = &waits->server->id,
+			.options = options,
+			.producers = waits->producers,
+			.pins =
+				options->pin || waits->machine->is_direct ? waits->pins : NULL,
+			.sent = &progress->sent,
+			.anchors = waits->machine->is_direct ? &progress->anchors : NULL,
+			.paces = &waits->scanner->paces,
+			.has_stages = waits->machine->stages != NULL});
 
 	/* What a repair sends again was settled before its first delivery. */
 	if (progress->n_unsettled > 0 && delivery->group->repair == NULL)
@@ -269,7 +270,9 @@ poll_publisher(const TopicWaits *waits, TopicWait *wait, Event *answer,
 		publisher_get_delay(publisher, &reason);
 		scanner_delayed(waits->scanner, wait->delivery->group, &reason);
 	}
-	if (progress == PUBLISH_WORKING || !may_answer)
+	if (progress == PUBLISH_WORKING || !may_answer ||
+		(progress == PUBLISH_DONE && wait->kind == ACTION_SEND_TAGGED &&
+		 wait->delivery->awaits_rows))
 		return false;
 
 	*is_refused = progress == PUBLISH_REFUSED;

@@ -132,6 +132,41 @@ machine_is_delivering(const Machine *machine)
 		   machine->txn.delivery != NO_DELIVERY && !machine->txn.is_staging;
 }
 
+/*
+ * A txn takes rows until it begins to send, and a direct delivery from then on.
+ * While the machine is busy with anything else, it may be settling those rows.
+ */
+bool
+machine_takes_rows(const Machine *machine, uint64_t delivery)
+{
+	DeliveryTxn *first = machine->background;
+	const DeliveryTxn *txn = *find(&first, delivery);
+
+	if (machine_next_action(machine) != NULL)
+		return false;
+	if (txn != NULL)
+		return machine->phase == PHASE_IDLE &&
+			   txn->phase == PHASE_SENDING_TAGGED;
+	return machine->txn.delivery == delivery && !machine->txn.has_sent &&
+		   (machine->phase == PHASE_BEGINNING ||
+			machine->phase == PHASE_REGISTERING);
+}
+
+void
+machine_add_row(Machine *machine, uint64_t delivery, const uint8_t *id,
+				Bytes partitions)
+{
+	DeliveryTxn *txn = machine->is_direct
+						   ? *find(&machine->background, delivery)
+						   : &machine->txn;
+
+	Assert(machine_takes_rows(machine, delivery));
+	Assert(machine->is_direct ||
+		   partitions.len == txn->partitions.len); /* I3 */
+	buffer_put(&txn->ids, id, ID_SIZE);
+	buffer_assign(&txn->partitions, partitions);
+}
+
 /* Step 1.  The driver waits a little before it answers EVENT_BUSY. */
 void
 background_abort_alone(Machine *machine)

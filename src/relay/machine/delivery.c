@@ -38,6 +38,7 @@
  * heartbeat or a sentinel takes steps 2, 3, 5 and 6, and has no receipts.  A
  * repair takes steps 1 to 6, inside a recovery.
  *
+ * During steps 2 and 3 more rows may join, if they need no other partitions.
  * Other deliveries go ahead during steps 1 and 4; see background.c.  But from
  * step 5 on there is one at a time.  Commits that arrive meanwhile share the
  * next, which is why the rate of commits can far exceed that of deliveries.

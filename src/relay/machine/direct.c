@@ -27,7 +27,8 @@
  * 6. Delete the rows.  If a crash undoes that, recovery reads the checkpoint
  *    and deletes them again.
  *
- * Other deliveries go ahead during steps 1, 2 and 4; see background.c.
+ * Other deliveries go ahead during steps 1, 2 and 4; see background.c.  During
+ * step 4, more rows may join, if all their partitions have anchors.
  *
  * On partitions that are in use only steps 4 to 6 are left, and readers wait
  * only for step 4.  A partition that falls out of use is closed, by a full

@@ -416,6 +416,16 @@ typedef struct ReviewedRow
 /* It does no harm to pass a row twice. */
 extern void settling_review_row(Machine *machine, const ReviewedRow *row);
 
+/* Whether more journal rows could join the delivery just now. */
+extern bool machine_takes_rows(const Machine *machine, uint64_t delivery);
+
+/*
+ * If so, and before any of it is sent.  "partitions" are now all of the
+ * delivery's.  A txn can get no new ones, and any other must have an anchor.
+ */
+extern void machine_add_row(Machine *machine, uint64_t delivery,
+							const uint8_t *id, Bytes partitions);
+
 /* Whether a delivery or a stage in the background has begun to send. */
 extern bool machine_is_sending(const Machine *machine);
 

@@ -39,31 +39,39 @@ commit_group_create(void)
 	return group;
 }
 
-void
-commit_group_add_row(CommitGroup *group, const TableScan *scan,
-					 const JournalRow *row)
+JournalRow *
+commit_group_read_row(const CommitGroup *group, const TableScan *scan,
+					  const JournalRow *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->memory);
 	JournalRow *copy = palloc(sizeof(JournalRow));
 	ListCell *cell;
 
-	Assert(group->rows == NIL || commit_group_last_row(group)->order_number <
-									 row->order_number); /* I2 */
 	*copy = *row;
 	copy->topics = NIL;
 	foreach(cell, row->topics)
 		copy->topics = lappend(copy->topics, pstrdup(lfirst(cell)));
 	journal_get_acks(scan, copy);
 	journal_get_sends(scan, copy);
+	MemoryContextSwitchTo(caller);
 
-	group->rows = lappend(group->rows, copy);
+	wal_flush_commit(scan_row_xmin(scan));
+	return copy;
+}
+
+void
+commit_group_add_row(CommitGroup *group, JournalRow *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(group->memory);
+
+	Assert(group->rows == NIL || commit_group_last_row(group)->order_number <
+									 row->order_number); /* I2 */
+	group->rows = lappend(group->rows, row);
 	group->n_messages += row->n_messages;
 	group->n_bytes += row->n_bytes;
 	group->is_full |=
 		list_length(group->rows) >= FULL_ROWS || group->n_bytes >= FULL_BYTES;
 	MemoryContextSwitchTo(caller);
-
-	wal_flush_commit(scan_row_xmin(scan));
 }
 
 void
@@ -71,6 +79,8 @@ commit_group_seal(CommitGroup *group)
 {
 	ListCell *cell;
 
+	if (group->ids != NULL)
+		pfree(group->ids);
 	group->ids = MemoryContextAlloc(
 		group->memory, sizeof(pg_uuid_t) * list_length(group->rows));
 	foreach(cell, group->rows)
@@ -104,7 +114,8 @@ commit_group_for_repair(const pg_uuid_t *server, Bytes ids, Bytes receipts,
 			journal_get_header(&scan, &row);
 			journal_get_topics(&scan, &row);
 			if (!doubt_outlasts_witness(&row))
-				commit_group_add_row(group, &scan, &row);
+				commit_group_add_row(group,
+									 commit_group_read_row(group, &scan, &row));
 		}
 		scan_end(&scan);
 	}

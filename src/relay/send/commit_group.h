@@ -28,6 +28,7 @@ typedef struct CommitGroup
 	/* See topic_order.c. */
 	List *topics; /* that it has in use */
 	TimestampTz taken_at;
+	TimestampTz joined_at; /* when a row last joined its delivery; or 0 */
 	bool is_heavy;
 	bool is_full;
 	int64 rate;	   /* of its slowest topic, if any has been throttled; or 0 */
@@ -50,11 +51,16 @@ typedef struct Refusal
 
 extern CommitGroup *commit_group_create(void);
 
-/* Add the scan's current row, whose header and topics are in "row". */
-extern void commit_group_add_row(CommitGroup *group, const TableScan *scan,
-								 const JournalRow *row);
+/*
+ * Copy the scan's current row, whose header and topics are in "row", into the
+ * group's memory.  This also flushes its commit.
+ */
+extern JournalRow *commit_group_read_row(const CommitGroup *group,
+										 const TableScan *scan,
+										 const JournalRow *row);
+extern void commit_group_add_row(CommitGroup *group, JournalRow *row);
 
-/* To be called after the last row. */
+/* To be called after the last row; and again if more have joined. */
 extern void commit_group_seal(CommitGroup *group);
 
 /*

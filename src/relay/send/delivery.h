@@ -34,6 +34,7 @@ typedef struct Delivery
 	DeliveryStep step;
 	TimestampTz step_began_at;
 	Publisher *publisher; /* once the method has begun to open producers */
+	bool awaits_rows; /* more are likely to join, if it stays open for them */
 
 	/* See acknowledging.c. */
 	Bookmark bookmark;
@@ -75,6 +76,15 @@ typedef struct DeliveryMethod
 	 * Others may be in progress, but none of them uses one of its topics.
 	 */
 	void (*deliver)(void *state, Delivery *delivery);
+
+	/* Whether rows could join one of those just now. */
+	bool (*takes_rows)(const void *state, const Delivery *delivery);
+
+	/*
+	 * If so: have it send this one too, which is flushed and replicated, and
+	 * uses only its topics.  Returns false if that would mean waiting.
+	 */
+	bool (*add_row)(void *state, Delivery *delivery, const JournalRow *row);
 
 	/* Set the report's state, and its error if the method knows better. */
 	void (*report)(const void *state, ServerReport *report);

@@ -186,6 +186,23 @@ delivery_schemas_offer(DeliverySchemas *schemas, CachedProducer *cached)
 	return true;
 }
 
+bool
+delivery_schemas_are_current(const DeliverySchemas *schemas)
+{
+	return schema_fingerprint(schema_read(&schemas->server, schemas->topic)) ==
+		   schemas->present.offer.fingerprint;
+}
+
+bool
+delivery_schemas_are_accepted(DeliverySchemas *schemas,
+							  const CachedProducer *cached, uint64 written_as)
+{
+	const UsedSchema *used = find_used(schemas, written_as);
+
+	return used != NULL && !is_yet_to_be_encoded(schemas, written_as) &&
+		   producer_cache_has_accepted(cached, &used->offer);
+}
+
 const JournalRow *
 delivery_schemas_culprit(const DeliverySchemas *schemas,
 						 const CachedProducer *cached)

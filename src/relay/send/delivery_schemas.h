@@ -28,6 +28,15 @@ extern const Offer *delivery_schemas_first(const DeliverySchemas *schemas);
 extern bool delivery_schemas_offer(DeliverySchemas *schemas,
 								   CachedProducer *cached);
 
+/* Needs a transaction.  Whether the topic's schema is still the same. */
+extern bool delivery_schemas_are_current(const DeliverySchemas *schemas);
+
+/* Whether the producer can send such a message as it is, with no more offers.
+ */
+extern bool delivery_schemas_are_accepted(DeliverySchemas *schemas,
+										  const CachedProducer *cached,
+										  uint64 written_as);
+
 /* The row that a producer's failure is to block. */
 extern const JournalRow *delivery_schemas_culprit(
 	const DeliverySchemas *schemas, const CachedProducer *cached);

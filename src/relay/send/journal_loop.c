@@ -20,6 +20,10 @@
  * that is heavy, or has been at step 3 or 4 for DELIVERY_STEP_MS.  The scanner
  * gives the next only topics that no other is using.
  *
+ * A row that commits during step 3 need not wait for the next delivery, if this
+ * one has its topics open and can still send.  It then joins the group.  The
+ * first row that cannot join ends that, so as to keep the order.
+ *
  * From step 1 on, the server's slot shows the order numbers that are in flight,
  * so that nobody discards a row which the broker may be about to get.
  *
@@ -177,6 +181,32 @@ note_stall(JournalLoop *journal, const char *reason)
 	journal->stall = reason;
 }
 
+static void
+end_joining(JournalLoop *journal)
+{
+	if (journal->joinable != NULL)
+		journal->joinable->awaits_rows = false;
+	journal->joinable = NULL;
+}
+
+static void
+begin_scan(JournalLoop *journal)
+{
+	server_slot_take_new_rows(journal->slot);
+
+	/* Whoever discards a row during the scan must see that we may have it. */
+	server_slot_set_in_flight(journal->slot,
+							  &(InFlight){{{0, PG_INT64_MAX}}, 1});
+}
+
+static bool
+is_staged(const void *arg, uint64 ticket)
+{
+	const JournalLoop *journal = arg;
+
+	return journal->method->is_staged(journal->method_state, ticket);
+}
+
 /* Step 1. */
 static void
 scan_for_delivery(JournalLoop *journal)
@@ -197,16 +227,15 @@ scan_for_delivery(JournalLoop *journal)
 		return;
 	}
 	note_stall(journal, NULL);
-	server_slot_take_new_rows(journal->slot);
-	journal->linger.is_cut_short = false;
-
-	/* Whoever discards a row during the scan must see that we may have it. */
-	server_slot_set_in_flight(journal->slot,
-							  &(InFlight){{{0, PG_INT64_MAX}}, 1});
-	group = scanner_next_group(&journal->scanner, journal->method->is_staged,
-							   journal->method_state, &journal_is_empty);
+	begin_scan(journal);
+	group = scanner_next_group(&journal->scanner, is_staged, journal,
+							   &journal_is_empty);
+	linger_note_scan(&journal->linger, group);
 	if (group != NULL)
+	{
+		end_joining(journal);
 		journal->next = delivery_create(group);
+	}
 	else if (scanner_has_work(&journal->scanner))
 		loop_run_again();
 	show_in_flight(journal);
@@ -214,6 +243,55 @@ scan_for_delivery(JournalLoop *journal)
 	/* The backlog's size is an estimate, and this corrects any drift. */
 	if (journal_is_empty)
 		server_slot_set_backlog(journal->slot, (BacklogSize){0});
+}
+
+static bool
+offer_row(void *arg, const JournalRow *row)
+{
+	JournalLoop *journal = arg;
+
+	return wal_is_replicated(wal_flushed_lsn()) && /* I1 */
+		   journal->method->add_row(journal->method_state, journal->joinable,
+									row);
+}
+
+static bool
+has_room(const CommitGroup *group)
+{
+	return !group->is_full && !group->is_heavy && !group->unbatched &&
+		   group->rate == 0 && !linger_is_busy(group);
+}
+
+/* Returns false if no more can join. */
+static bool
+scan_for_joining(JournalLoop *journal)
+{
+	Delivery *delivery = journal->joinable;
+	bool has_taken_all;
+
+	if (!server_slot_has_new_rows(journal->slot) ||
+		!journal->method->takes_rows(journal->method_state, delivery))
+		return true;
+	if (!loop_begin_server_xact(journal->server->oid))
+		return false;
+
+	begin_scan(journal);
+	has_taken_all = scanner_extend_group(&journal->scanner, delivery->group,
+										 is_staged, offer_row, journal);
+	show_in_flight(journal);
+	return has_taken_all && has_room(delivery->group);
+}
+
+/* The row of a session that has just begun to wait still joins. */
+static void
+let_rows_join(JournalLoop *journal, bool may_run)
+{
+	if (journal->joinable == NULL)
+		return;
+	if (may_run && scan_for_joining(journal))
+		journal->joinable->awaits_rows = linger_awaits_rows(&journal->linger);
+	else
+		end_joining(journal);
 }
 
 static bool
@@ -268,10 +346,11 @@ start_delivery(JournalLoop *journal)
 	caller = MemoryContextSwitchTo(journal->memory);
 	journal->deliveries = lappend(journal->deliveries, delivery);
 	MemoryContextSwitchTo(caller);
+	if (has_room(delivery->group))
+		journal->joinable = delivery;
 
 	if (delivery->group->n_messages == 0 &&
-		!method->is_staged(journal->method_state,
-						   commit_group_ticket(delivery->group)))
+		!is_staged(journal, commit_group_ticket(delivery->group)))
 		journal_loop_delivered(journal, delivery, NO_BOOKMARK);
 	else
 		method->deliver(journal->method_state, delivery);
@@ -300,6 +379,7 @@ take_step(JournalLoop *journal, bool may_run)
 {
 	may_run &= !journal->must_reconnect && !journal->fencing.is_superseded;
 	finish_deliveries(journal);
+	let_rows_join(journal, may_run);
 	journal->method_status =
 		journal->method->step(journal->method_state, may_run);
 
@@ -340,6 +420,8 @@ journal_loop_give_up(JournalLoop *journal, Delivery *delivery)
 
 	if (delivery == journal->next)
 		journal->next = NULL;
+	if (delivery == journal->joinable)
+		end_joining(journal);
 	journal->deliveries = list_delete_ptr(journal->deliveries, delivery);
 	scanner_give_up(&journal->scanner, group);
 	commit_group_free(group);
@@ -368,6 +450,8 @@ void
 journal_loop_delivered(JournalLoop *journal, Delivery *delivery,
 					   Bookmark bookmark)
 {
+	if (delivery == journal->joinable)
+		end_joining(journal);
 	journal->deliveries = list_delete_ptr(journal->deliveries, delivery);
 	scanner_delivered(&journal->scanner, delivery->group);
 	acknowledging_add(&journal->acknowledging, delivery, bookmark);

@@ -28,8 +28,9 @@ typedef struct JournalLoop
 
 	JournalScanner scanner;
 	Linger linger;
-	Delivery *next;	  /* chosen and not started; or NULL */
-	List *deliveries; /* that the method has */
+	Delivery *next;		/* chosen and not started; or NULL */
+	List *deliveries;	/* that the method has */
+	Delivery *joinable; /* the last of those, while rows may join it; or NULL */
 	Acknowledging acknowledging;
 	bool outcome_is_unknown; /* of some rows, until the next recovery */
 	int64 inherited_below; /* an earlier relay may have delivered these rows */

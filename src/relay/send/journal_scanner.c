@@ -47,7 +47,8 @@ typedef struct Scan
 {
 	JournalScanner *scanner;
 	StageLookup is_staged;
-	const void *arg;
+	RowOffer offer; /* NULL unless the group's delivery has begun */
+	void *arg;
 	Snapshot snapshot;
 	bool any_doubts;
 	bool may_be_heavy;
@@ -261,12 +262,18 @@ scan_again(Scan *scan, const JournalRow *row, int after_ms)
 }
 
 static void
-take_row(Scan *scan, const JournalRow *row)
+add_row(Scan *scan, JournalRow *copy)
 {
-	commit_group_add_row(scan->group, &scan->table, row);
-	topic_order_use(&scan->scanner->order, row, scan->group);
+	commit_group_add_row(scan->group, copy);
+	topic_order_use(&scan->scanner->order, copy, scan->group);
 	scan->group->is_full |=
 		list_length(scan->group->rows) >= scan->scanner->row_limit;
+}
+
+static void
+take_row(Scan *scan, const JournalRow *row)
+{
+	add_row(scan, commit_group_read_row(scan->group, &scan->table, row));
 }
 
 /* If earlier rows are free to go, its retry stays due. */
@@ -318,6 +325,26 @@ visit_free_row(Scan *scan, const JournalRow *row)
 
 /* Likewise. */
 static bool
+visit_joining_row(Scan *scan, const JournalRow *row)
+{
+	CommitGroup *group = scan->group;
+	JournalRow *copy;
+
+	if (row->order_number < commit_group_last_row(group)->order_number ||
+		scan->is_staged(scan->arg, row->ticket) ||
+		!topic_order_row_may_join(&scan->scanner->order, row, group))
+		return false;
+
+	copy = commit_group_read_row(group, &scan->table, row);
+	if (!scan->offer(scan->arg, copy))
+		return false;
+	add_row(scan, copy);
+	group->joined_at = loop_time;
+	return true;
+}
+
+/* Likewise. */
+static bool
 visit_row(Scan *scan, JournalRow *row)
 {
 	JournalScanner *scanner = scan->scanner;
@@ -346,7 +373,8 @@ visit_row(Scan *scan, JournalRow *row)
 			 blocked_add_if_in_doubt(&scanner->blocked, row))
 		topic_order_hold(&scanner->order, row);
 	else
-		return visit_free_row(scan, row);
+		return scan->offer ? visit_joining_row(scan, row)
+						   : visit_free_row(scan, row);
 	return true;
 }
 
@@ -419,7 +447,8 @@ visit_rows(Scan *scan)
 	return end;
 }
 
-static void
+/* Returns false if it has stopped before the end. */
+static bool
 scan_journal(Scan *scan)
 {
 	JournalScanner *scanner = scan->scanner;
@@ -446,6 +475,14 @@ scan_journal(Scan *scan)
 		scanner_wake(scanner);
 	if (scan->may_be_heavy)
 		topic_order_wake_deferred(&scanner->order);
+
+	if (scanner->blocked.has_changed)
+	{
+		topic_order_store(&scanner->order, scanner->server);
+		scanner->blocked.has_changed = false;
+		waiters_need_answers = true;
+	}
+	return end == PG_INT64_MAX;
 }
 
 static bool
@@ -499,8 +536,8 @@ count_heavy_groups(const JournalScanner *scanner)
 }
 
 CommitGroup *
-scanner_next_group(JournalScanner *scanner, StageLookup is_staged,
-				   const void *arg, bool *journal_is_empty)
+scanner_next_group(JournalScanner *scanner, StageLookup is_staged, void *arg,
+				   bool *journal_is_empty)
 {
 	Scan scan = {.scanner = scanner,
 				 .is_staged = is_staged,
@@ -516,16 +553,9 @@ scanner_next_group(JournalScanner *scanner, StageLookup is_staged,
 		scanner->wake_all_at = loop_time + MS_TO_USECS(WAKE_ALL_MS);
 	}
 	scanner->just_retried = false;
-	scan_journal(&scan);
+	(void) scan_journal(&scan);
 	*journal_is_empty = !scan.saw_rows && scanner->groups == NIL &&
 						topic_order_is_empty(&scanner->order);
-	if (scanner->blocked.has_changed)
-	{
-		topic_order_store(&scanner->order, scanner->server);
-		scanner->blocked.has_changed = false;
-		waiters_need_answers = true;
-	}
-
 	if (scan.group->rows == NIL)
 	{
 		commit_group_free(scan.group);
@@ -535,4 +565,20 @@ scanner_next_group(JournalScanner *scanner, StageLookup is_staged,
 	commit_group_seal(scan.group);
 	add_group(scanner, scan.group);
 	return scan.group;
+}
+
+bool
+scanner_extend_group(JournalScanner *scanner, CommitGroup *group,
+					 StageLookup is_staged, RowOffer offer, void *arg)
+{
+	Scan scan = {.scanner = scanner,
+				 .is_staged = is_staged,
+				 .offer = offer,
+				 .arg = arg,
+				 .any_doubts = doubts_exist(),
+				 .group = group};
+	bool has_taken_all = scan_journal(&scan);
+
+	commit_group_seal(group);
+	return has_taken_all;
 }

@@ -13,6 +13,9 @@
 /* Whether the row with this ticket has a stage that can still commit. */
 typedef bool (*StageLookup)(const void *arg, uint64 ticket);
 
+/* Returns true if a delivery in progress will send this row too. */
+typedef bool (*RowOffer)(void *arg, const JournalRow *row);
+
 typedef struct JournalScanner
 {
 	const Server *server;
@@ -46,8 +49,16 @@ extern bool scanner_has_work(const JournalScanner *scanner);
 
 /* Needs a transaction.  Returns NULL if there is nothing to deliver now. */
 extern CommitGroup *scanner_next_group(JournalScanner *scanner,
-									   StageLookup is_staged, const void *arg,
+									   StageLookup is_staged, void *arg,
 									   bool *journal_is_empty);
+
+/*
+ * Needs a transaction.  Add new rows to a group whose delivery has begun.
+ * Returns false if it has come to one that has to begin another group.
+ */
+extern bool scanner_extend_group(JournalScanner *scanner, CommitGroup *group,
+								 StageLookup is_staged, RowOffer offer,
+								 void *arg);
 
 /* Whether one of its groups has that row. */
 extern bool scanner_has_taken(const JournalScanner *scanner,

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * linger.h
- *	  Letting commits gather while they come fast.
+ *	  Letting commits share a delivery while they come fast.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,13 +12,24 @@
 
 typedef struct Linger
 {
-	TimestampTz until;
+	TimestampTz until;		   /* before the next scan */
+	TimestampTz joining_until; /* for the last scan's group */
+	TimestampTz steady_until;  /* a commit before this has come steadily */
 	bool is_cut_short; /* someone has begun to wait since the last scan */
 } Linger;
+
+/* Whether the group's rows have come too fast for more to join. */
+extern bool linger_is_busy(const CommitGroup *group);
 
 extern void linger_after(Linger *linger, const CommitGroup *delivered);
 
 /* If not, the loop is woken when it is. */
 extern bool linger_is_over(const Linger *linger);
+
+/* "group" is what it has found, or NULL. */
+extern void linger_note_scan(Linger *linger, const CommitGroup *group);
+
+/* Whether to keep that group's delivery open.  The loop is woken at the end. */
+extern bool linger_awaits_rows(const Linger *linger);
 
 #endif /* RELAY_SEND_LINGER_H */

@@ -524,6 +524,16 @@ producer_cache_offer(CachedProducer *cached, const Offer *offer)
 	return NULL;
 }
 
+bool
+producer_cache_has_accepted(const CachedProducer *cached, const Offer *offer)
+{
+	for (const Verdict *verdict = verdicts_begin(cached);
+		 verdict < verdicts_end(cached); verdict++)
+		if (verdict->fingerprint == offer->fingerprint)
+			return !verdict->is_refusal;
+	return false;
+}
+
 List *
 split_partitions(Bytes names)
 {

@@ -121,6 +121,10 @@ extern CachedProducer *producer_cache_by_name(ProducerCache *cache,
 extern const Verdict *producer_cache_offer(CachedProducer *cached,
 										   const Offer *offer);
 
+/* This offers nothing. */
+extern bool producer_cache_has_accepted(const CachedProducer *cached,
+										const Offer *offer);
+
 /* Only for one that was opened by name. */
 extern void producer_cache_close(CachedProducer *cached);
 

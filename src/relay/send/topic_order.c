@@ -495,6 +495,22 @@ topic_order_row_fits(const TopicOrder *order, const JournalRow *row,
 	return !is_heavy || (may_be_heavy && !is_mixed);
 }
 
+bool
+topic_order_row_may_join(const TopicOrder *order, const JournalRow *row,
+						 const CommitGroup *group)
+{
+	ListCell *cell;
+
+	foreach(cell, row->topics)
+	{
+		const Topic *topic = find_topic(order, lfirst(cell));
+
+		if (topic == NULL || topic->user != group)
+			return false;
+	}
+	return row->topics != NIL && topic_order_row_fits(order, row, group, false);
+}
+
 void
 topic_order_use(TopicOrder *order, const JournalRow *row, CommitGroup *group)
 {

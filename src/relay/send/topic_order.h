@@ -39,6 +39,11 @@ extern void topic_order_defer(TopicOrder *order, const JournalRow *row);
 extern bool topic_order_row_fits(const TopicOrder *order, const JournalRow *row,
 								 const CommitGroup *group, bool may_be_heavy);
 
+/* Whether it fits, and would otherwise have to wait for that very group. */
+extern bool topic_order_row_may_join(const TopicOrder *order,
+									 const JournalRow *row,
+									 const CommitGroup *group);
+
 /* The row is the last of the group, which may become heavy or full. */
 extern void topic_order_use(TopicOrder *order, const JournalRow *row,
 							CommitGroup *group);
