@@ -101,7 +101,8 @@ def topics(bed: Testbed, plan: Plan) -> Iterator[list[str]]:
 def bulk(bed: Testbed, plan: Plan) -> Iterator[list[str]]:
     topic, size = bed.topic("bulk"), plan.scaled(BULK_MESSAGES)
     with bed.jvm("sink").opened(topic):
-        for server in plan.contenders:
+        # The Java producer shows how much of a difference is the broker's.
+        for server in (*plan.contenders, "producer"):
             for _ in range(plan.warmup):
                 workloads.bulk(bed, server, topic, size)
             for count in (size, 10 * size):

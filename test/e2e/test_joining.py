@@ -39,7 +39,9 @@ def names(topic):
     return lambda frame: topic.encode() in frame.raw
 
 
-def txns(link, match=DATA_SEND):
+def txns(link, db, match=DATA_SEND):
+    """Those that it has taken to deliver everything."""
+    db.wait_for_delivery()
     return list(dict.fromkeys(frame.txn for frame in link.frames(match)))
 
 
@@ -48,8 +50,8 @@ def test_rows_join_a_transaction_that_has_yet_to_send(link, db, sql, topic):
     for payload in numbered(5, start=1):
         sql.send(topic.name, payload)
     held.release()
+    assert len(txns(link, db)) == 1
     assert texts(topic.delivered(db)) == numbered(6)
-    assert len(txns(link)) == 1
 
 
 @pytest.mark.parametrize("lost", ["witness", "commit", "answer"])
@@ -60,8 +62,8 @@ def test_a_recovery_knows_of_those_that_have_joined(link, db, sql, topic, lost):
     cut = link.cut({"witness": WITNESS_SEND, "commit": commit, "answer": answers(commit)}[lost])
     held.release()
     cut.wait()
+    assert len(txns(link, db)) == (1 if lost == "answer" else 2)
     assert texts(topic.delivered(db)) == numbered(2)
-    assert len(txns(link)) == (1 if lost == "answer" else 2)
 
 
 def test_a_row_for_another_topic_ends_that_and_keeps_its_place(link, db, sql, new_topic):
@@ -72,9 +74,9 @@ def test_a_row_for_another_topic_ends_that_and_keeps_its_place(link, db, sql, ne
         sql.send(second.name, "other")
     sql.send(first.name, "2")
     held.release()
+    assert len(txns(link, db)) == 2
+    assert txns(link, db, frames(Kind.SEND, second.name)) == txns(link, db)[1:]
     assert texts(first.delivered(db)) == numbered(3)
-    assert len(txns(link)) == 2
-    assert txns(link, frames(Kind.SEND, second.name)) == txns(link)[1:]
 
 
 def test_so_does_one_for_a_partition_that_is_not_registered(link, db, sql, new_topic):
@@ -84,8 +86,8 @@ def test_so_does_one_for_a_partition_that_is_not_registered(link, db, sql, new_t
         for payload in numbered(20, start=1):
             sql.send(topic.name, payload, key=payload)
     held.release()
+    assert len(txns(link, db)) == 2
     assert sorted(texts(topic.delivered(db)), key=int) == numbered(21)
-    assert len(txns(link)) == 2
 
 
 def test_a_row_does_not_join_with_a_schema_that_is_older_than_itself(link, db, sql, topic):
