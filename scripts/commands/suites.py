@@ -58,6 +58,8 @@ CORE_TESTS = (
     "test/e2e/test_grouping.py",
     "test/e2e/test_inbox.py",
     "test/e2e/test_independent_topics.py",
+    "test/e2e/test_joining.py",
+    "test/e2e/test_large_transactions.py",
     "test/e2e/test_messages.py",
     "test/e2e/test_mode_changes.py",
     "test/e2e/test_receiving.py",

@@ -230,10 +230,10 @@ scan_for_delivery(JournalLoop *journal)
 	begin_scan(journal);
 	group = scanner_next_group(&journal->scanner, is_staged, journal,
 							   &journal_is_empty);
-	linger_note_scan(&journal->linger, group);
 	if (group != NULL)
 	{
 		end_joining(journal);
+		linger_note_group(&journal->linger, group);
 		journal->next = delivery_create(group);
 	}
 	else if (scanner_has_work(&journal->scanner))
@@ -262,6 +262,16 @@ has_room(const CommitGroup *group)
 		   group->rate == 0 && !linger_is_busy(group);
 }
 
+static bool
+may_have_joining_rows(const JournalLoop *journal)
+{
+	return journal->joinable != NULL &&
+		   (server_slot_has_new_rows(journal->slot) ||
+			scanner_is_awake(&journal->scanner)) &&
+		   journal->method->takes_rows(journal->method_state,
+									   journal->joinable);
+}
+
 /* Returns false if no more can join. */
 static bool
 scan_for_joining(JournalLoop *journal)
@@ -269,8 +279,7 @@ scan_for_joining(JournalLoop *journal)
 	Delivery *delivery = journal->joinable;
 	bool has_taken_all;
 
-	if (!server_slot_has_new_rows(journal->slot) ||
-		!journal->method->takes_rows(journal->method_state, delivery))
+	if (!may_have_joining_rows(journal))
 		return true;
 	if (!loop_begin_server_xact(journal->server->oid))
 		return false;
@@ -388,9 +397,12 @@ take_step(JournalLoop *journal, bool may_run)
 		journal->must_reconnect = false;
 		return true;
 	}
-	if (journal->method_status == METHOD_READY)
-		return start_delivery(journal);
-	return journal->method_status == METHOD_PROGRESSED;
+	if (journal->method_status == METHOD_READY && start_delivery(journal))
+		return true;
+
+	/* No commit wakes us until we have looked at the last. */
+	return journal->method_status == METHOD_PROGRESSED ||
+		   may_have_joining_rows(journal);
 }
 
 void

@@ -95,6 +95,12 @@ scanner_start_over(JournalScanner *scanner, bool retry_now)
 }
 
 bool
+scanner_is_awake(const JournalScanner *scanner)
+{
+	return loop_is_due(scanner->scan_at);
+}
+
+bool
 scanner_has_work(const JournalScanner *scanner)
 {
 	/* Ask each, since asking is what sets the timer. */
@@ -102,7 +108,7 @@ scanner_has_work(const JournalScanner *scanner)
 	bool wakes_all = !topic_order_is_empty(&scanner->order) &&
 					 loop_is_due(scanner->wake_all_at);
 
-	return loop_is_due(scanner->scan_at) || has_retries || wakes_all;
+	return scanner_is_awake(scanner) || has_retries || wakes_all;
 }
 
 /* ---- What becomes of a group ---- */

@@ -40,6 +40,7 @@ extern void journal_scanner_free(JournalScanner *scanner);
 
 /* The journal may have new rows. */
 extern void scanner_wake(JournalScanner *scanner);
+extern bool scanner_is_awake(const JournalScanner *scanner);
 
 /* A recovery or an operator may have deleted rows, or changed a doubt. */
 extern void scanner_start_over(JournalScanner *scanner, bool retry_now);

@@ -68,10 +68,10 @@ linger_is_over(const Linger *linger)
 }
 
 void
-linger_note_scan(Linger *linger, const CommitGroup *group)
+linger_note_group(Linger *linger, const CommitGroup *group)
 {
 	bool is_steady =
-		group != NULL && !linger->is_cut_short &&
+		!linger->is_cut_short &&
 		commit_group_first_row(group)->committed_at < linger->steady_until;
 
 	linger->joining_until = is_steady ? loop_time + joining_time() : 0;

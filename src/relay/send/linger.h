@@ -13,9 +13,9 @@
 typedef struct Linger
 {
 	TimestampTz until;		   /* before the next scan */
-	TimestampTz joining_until; /* for the last scan's group */
+	TimestampTz joining_until; /* for the last group */
 	TimestampTz steady_until;  /* a commit before this has come steadily */
-	bool is_cut_short; /* someone has begun to wait since the last scan */
+	bool is_cut_short; /* someone has begun to wait since the last group */
 } Linger;
 
 /* Whether the group's rows have come too fast for more to join. */
@@ -26,8 +26,8 @@ extern void linger_after(Linger *linger, const CommitGroup *delivered);
 /* If not, the loop is woken when it is. */
 extern bool linger_is_over(const Linger *linger);
 
-/* "group" is what it has found, or NULL. */
-extern void linger_note_scan(Linger *linger, const CommitGroup *group);
+/* A scan has found it. */
+extern void linger_note_group(Linger *linger, const CommitGroup *group);
 
 /* Whether to keep that group's delivery open.  The loop is woken at the end. */
 extern bool linger_awaits_rows(const Linger *linger);
