@@ -119,6 +119,12 @@ def _impossible_tests(pg_config: str) -> dict[str, str]:
         tests["test_staging.py::test_a_commit_after_an_administrator_has_aborted_it"] = (
             "an administrator of Pulsar 3.0 cannot abort a transaction"
         )
+        tests["test_direct.py::test_nothing_overtakes_a_message_that_is_refused[delay]"] = (
+            "Pulsar 3.0 has no limit on delays"
+        )
+        tests["test_lag.py::test_what_was_compacted_away_makes_no_lag"] = (
+            "Pulsar 3.0 counts one entry too few in a compacted subscription's backlog"
+        )
     return tests
 
 
