@@ -241,6 +241,28 @@ def test_a_time_is_sought(sql, topic):
     wait_until_no_readers(topic)
 
 
+def test_a_broker_that_is_slow_to_take_a_reader_back_keeps_no_cursor(linked, link, topic):
+    """Only a reader of the same name can remove the cursor that a seek leaves."""
+
+    def follows_a_seek(frame):
+        return frame.kind == Kind.SUBSCRIBE and link.frames(frames(Kind.SEEK))
+
+    topic.publish(["old"])
+    time.sleep(0.01)
+    linked.execute("SET pulsar.clock_skew = 0")
+    since = linked.value("SELECT clock_timestamp()::text")
+    time.sleep(0.01)
+    topic.publish(["new"])
+    create_table(linked, topic)
+    refusals = [
+        link.corrupt(follows_a_seek, lambda frame: frame.with_field("topic", b"no://topic"))
+        for _ in range(7)
+    ]
+    assert linked.column(f"SELECT body FROM t WHERE at >= '{since}'") == ["new"]
+    refusals[-1].wait()
+    wait_until_no_readers(topic)
+
+
 @pytest.mark.both_modes
 def test_a_time_is_sought_among_markers_and_barriers(db, sql, topic):
     times = []

@@ -14,17 +14,22 @@
  * if nobody waits for the answer.  Should the cursor be lost between the two,
  * as in an unload, the new one is where it makes the scan read more, not less.
  *
- * Each step is taken by the callback of the one before.
+ * Each step is taken by the callback of the one before, unless it is repeated.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "relay/loop/broker_errors.h"
+#include "relay/loop/loop.h"
 #include "relay/scan/job.h"
 
-/* The broker refuses a reader while it is still removing the last one. */
-#define MAX_REOPENINGS 5
+/*
+ * The broker refuses a reader while it is still removing the last one.  The
+ * delay doubles with each attempt, which gives it five seconds in all.
+ */
+#define MAX_REOPENINGS 10
+#define FIRST_REOPENING_MS 5
 
 /* In the order in which they are found. */
 typedef enum Sought
@@ -41,6 +46,7 @@ typedef struct Search
 	Consumer *consumer; /* NULL once it has ended */
 	Sought sought;
 	int n_reopenings;
+	TimestampTz reopen_at; /* 0 unless its reader has been refused */
 	Bounds bounds;
 } Search;
 
@@ -143,10 +149,25 @@ on_failure(void *arg, const Reply *reply)
 	Search *search = arg;
 
 	if (search->sought != SOUGHT_PARTITION_END &&
-		reply->kind == REPLY_REFUSED && search->n_reopenings++ < MAX_REOPENINGS)
-		reopen_reader(search);
+		reply->kind == REPLY_REFUSED && search->n_reopenings < MAX_REOPENINGS)
+		search->reopen_at =
+			time_after_ms(FIRST_REOPENING_MS << search->n_reopenings++);
 	else
 		end_search(search, reply);
+}
+
+static void
+reopen_refused_readers(ScanJob *job)
+{
+	for (int i = 0; i < job->request.n_partitions; i++)
+	{
+		Search *search = &((BoundJob *) job)->searches[i];
+
+		if (search->reopen_at == 0 || !loop_is_due(search->reopen_at))
+			continue;
+		search->reopen_at = 0;
+		reopen_reader(search);
+	}
 }
 
 static void
@@ -204,4 +225,4 @@ close_searches(ScanJob *job)
 }
 
 const JobKind bound_job = {sizeof(BoundJob), start_searches, serve_bounds,
-						   close_searches};
+						   close_searches, reopen_refused_readers};

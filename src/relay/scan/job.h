@@ -41,6 +41,8 @@ typedef struct JobKind
 	/* Called in each iteration while the session waits. */
 	JobProgress (*serve)(ScanJob *job, ByteBuffer *response);
 	void (*close)(ScanJob *job);
+	/* Called in each iteration, with or without a session.  May be NULL. */
+	void (*advance)(ScanJob *job);
 } JobKind;
 
 extern const JobKind count_job;

@@ -95,6 +95,8 @@ scan_jobs_sweep(void)
 
 		if (job->session == NULL && !job->must_go_on)
 			close_job(job);
+		else if (kinds[job->request.step]->advance != NULL)
+			kinds[job->request.step]->advance(job);
 	}
 }
 

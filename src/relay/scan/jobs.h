@@ -23,6 +23,8 @@ extern bool scan_jobs_serve(const void *session, Client *client,
 
 /* The session has closed its channel.  A later sweep closes its jobs. */
 extern void scan_jobs_abandon(const void *session);
+
+/* Call in every iteration. */
 extern void scan_jobs_sweep(void);
 
 /* To be called before the client is destroyed. */
