@@ -30,10 +30,10 @@ CONTENDERS = {
 
 EXTENSION = ("default", "by_key", "mixed", "direct")
 
-# Each workload's contenders. The options concern only sends, so only `default` consumes.
+# Each workload's contenders. Batching matters neither to a trickle nor to consuming.
 WORKLOADS = {
     "commits": ("none", *EXTENSION, "java", "poller", "debezium"),
-    "latency": (*EXTENSION, "java", "dual", "poller", "debezium"),
+    "latency": ("default", "direct", "java", "dual", "poller", "debezium"),
     "bulk": (*EXTENSION, "producer"),
     "consume": ("none", "default", "consumer"),
 }

@@ -76,9 +76,9 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         "--rounds",
         metavar="N",
         type=int,
-        help="rounds for the median (default: 5; 3 for the comparison and tables, 1 for scaling)",
+        help="rounds for the median (default: 5; 3 for tables, 1 for scaling)",
     )
-    add("--warmup", metavar="N", type=int, default=2, help="rounds before those (default: 2)")
+    add("--warmup", metavar="N", type=int, default=3, help="rounds before those (default: 3)")
     add("--scale", metavar="X", type=float, default=1, help="multiplies sizes and durations")
     add(
         "--set",
@@ -127,7 +127,7 @@ def _parse_arguments() -> argparse.Namespace:
     else:
         chosen(names + contenders, (), ())
     if arguments.rounds is None:
-        arguments.rounds = {"comparison": 3, "tables": 3, "scaling": 1}.get(arguments.mode, 5)
+        arguments.rounds = {"tables": 3, "scaling": 1}.get(arguments.mode, 5)
     if arguments.rounds < 1 or arguments.warmup < 0 or not 0 < arguments.scale < math.inf:
         parser.error("--rounds and --scale must be positive, and --warmup not negative")
     if bool(arguments.service_url) != bool(arguments.admin_url):
