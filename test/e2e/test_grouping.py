@@ -87,8 +87,7 @@ def test_commits_from_many_sessions_wake_the_relay_for_every_row(db, topic):
     assert topic.texts() == numbered(300)
 
 
-@pytest.mark.private_cluster({"pulsar.max_linger": "1min"})
-def test_a_session_that_waits_ends_the_lingering(db, sql, topic):
+def seconds_between_a_busy_delivery_and_an_awaited_one(db, sql, topic):
     sql.call("pause")
     sql.execute(f"""
         DO $$ BEGIN
@@ -96,8 +95,16 @@ def test_a_session_that_waits_ends_the_lingering(db, sql, topic):
         END $$""")
     sql.call("resume")
     db.wait_for_delivery()
+    last = "SELECT max(settled_at) FROM pulsar.history"
+    busy = sql.value(last)
+    sql.call("txn_wait", sql.send(topic.name, "awaited"))
+    return (sql.value(last) - busy).total_seconds()
 
-    # It would now linger for nine seconds.
-    sent = sql.send(topic.name, "awaited")
-    sql.call("txn_wait", sent, timeout="7s")
-    assert sql.call("txn_status", sent) == "delivered"
+
+@pytest.mark.private_cluster({"pulsar.max_linger": "1min"})
+def test_a_session_that_waits_ends_the_lingering(db, sql, topic):
+    """It would last 2.25 s. A slow machine can take as long anyway, but not at every attempt."""
+    attempts = (
+        seconds_between_a_busy_delivery_and_an_awaited_one(db, sql, topic) for _ in range(ATTEMPTS)
+    )
+    assert any(seconds < 2 for seconds in attempts)

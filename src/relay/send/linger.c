@@ -11,8 +11,8 @@
  *   Rows that join it meanwhile are sent at once.
  *
  * - If they come so fast that the broker would get too many small entries, no
- *   more rows join.  The next delivery is then delayed instead, by a
- *   millisecond for each row, unless there is a backlog.
+ *   more rows join.  The next delivery is then delayed instead, in proportion
+ *   to this one's rows, unless there is a backlog.
  *
  *-------------------------------------------------------------------------
  */
@@ -25,6 +25,9 @@
 #include "settings.h"
 
 #define BUSY_ROWS 16
+
+/* A delay adds rows, and so grows to its limit if they come at this rate. */
+#define ROWS_PER_MS 4
 
 /* Its checkpoint should be stored before another delivery may go ahead. */
 static int64
@@ -55,8 +58,9 @@ linger_after(Linger *linger, const CommitGroup *delivered)
 	if (linger_is_busy(delivered) && delivered->n_messages > 0 &&
 		!delivered->is_full)
 		linger->until =
-			loop_time + MS_TO_USECS(Min(count_excess_rows(delivered),
-										pulsar_max_linger_ms));
+			loop_time +
+			MS_TO_USECS(Min(count_excess_rows(delivered) / ROWS_PER_MS,
+							pulsar_max_linger_ms));
 	linger->steady_until =
 		loop_time + (delivered->joined_at != 0 ? joining_time() : 0);
 }
