@@ -90,7 +90,7 @@ def test_a_publish_rate_slows_only_its_own_topic(db, sql, slow, topic, limit, co
 
 @pytest.mark.both_modes
 def test_batches_shrink_to_the_rate(link, new_database, server_options, slow):
-    """The first batch has 819. A broker takes a second's worth at once, so 400 is the most after."""
+    """The first batch has 819. No later one may exceed the 400 that a first second admits."""
     db = new_database()
     start_relay(db, link, **server_options)
     sql = db.connect()
