@@ -39,9 +39,12 @@ static int n_kept;
 static Oid *
 copy_types(MemoryContext memory, const Statement *statement)
 {
-	Size size = sizeof(Oid) * statement->n_parameters;
+	Oid *types =
+		MemoryContextAlloc(memory, sizeof(Oid) * statement->n_parameters);
 
-	return memcpy(MemoryContextAlloc(memory, size), statement->types, size);
+	for (int i = 0; i < statement->n_parameters; i++)
+		types[i] = statement->types[i];
+	return types;
 }
 
 static SPIPlanPtr
@@ -50,8 +53,9 @@ find_plan(const Statement *statement, const char *settings)
 	for (int i = 0; i < n_kept; i++)
 		if (strcmp(kept[i].text, statement->text) == 0 &&
 			strcmp(kept[i].settings, settings) == 0 &&
-			memcmp(kept[i].given_types, statement->types,
-				   sizeof(Oid) * statement->n_parameters) == 0)
+			(statement->n_parameters == 0 ||
+			 memcmp(kept[i].given_types, statement->types,
+					sizeof(Oid) * statement->n_parameters) == 0))
 			return kept[i].plan;
 	return NULL;
 }
