@@ -6,10 +6,10 @@
  * The session copies the message, from the relay's queue or from the table that
  * stores it, and acknowledges it as txn_ack() does.  So the letter commits with
  * the claim or not at all, and a transaction that is working on the message
- *just now fails when it comes to acknowledge.
+ * just now fails when it comes to acknowledge.
  *
  * The subscription's lock keeps the relay from parking the message meanwhile,
- *or storing the letter itself.
+ * or storing the letter itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -142,8 +142,23 @@ wait_until_unclaimed(const MessageId *id, const char *text)
 	}
 }
 
+/* A consumer that keeps failing may claim it again at any moment. */
 static void
-store_letter(const Server *server, DeadLetter *letter)
+acknowledge(const Server *server, const MessageId *id, const char *text)
+{
+	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
+
+	while (GetCurrentTimestamp() < deadline)
+	{
+		if (txn_try_add_ack(server, id))
+			return;
+		wait_until_unclaimed(id, text);
+	}
+	(void) txn_add_acks(server, id, 1);
+}
+
+static void
+store_letter(const Server *server, DeadLetter *letter, const char *text)
 {
 	const char *role = GetUserNameFromId(GetUserId(), false);
 
@@ -151,7 +166,7 @@ store_letter(const Server *server, DeadLetter *letter)
 	letter->error = letter->error != NULL
 						? psprintf("skipped by %s: %s", role, letter->error)
 						: psprintf("skipped by %s", role);
-	(void) txn_add_acks(server, &letter->id, 1);
+	acknowledge(server, &letter->id, text);
 	dead_letter_add(letter);
 
 	/* txn_abort would give up the claim, and keep the letter. */
@@ -170,8 +185,7 @@ try_to_skip(const Server *server, const SubscriptionDef *def,
 	wait_until_unclaimed(id, text);
 	if (copy_from_relay(server, def, &letter))
 	{
-		wait_until_unclaimed(id, text);
-		store_letter(server, &letter);
+		store_letter(server, &letter, text);
 		return true;
 	}
 
@@ -179,7 +193,7 @@ try_to_skip(const Server *server, const SubscriptionDef *def,
 				? copy_redriven(&scan, text, &letter)
 				: copy_parked(&scan, &letter);
 	if (found)
-		store_letter(server, &letter);
+		store_letter(server, &letter, text);
 	scan_end(&scan);
 	return found;
 }

@@ -227,9 +227,10 @@ raise_conflict(const MessageId *id, const char *detail)
 		 errhint("Roll back the work done for this message.")));
 }
 
-/* The ids are of one subscription and partition, lowest position first. */
-const pg_uuid_t *
-txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
+/* If "must_succeed" is false, another transaction's claim makes it NULL. */
+static const pg_uuid_t *
+add_acks(const Server *server, const MessageId *ids, int n_ids,
+		 bool must_succeed)
 {
 	const pg_uuid_t *id = txn_admit_operation();
 	Outbox *outbox =
@@ -244,6 +245,8 @@ txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
 		Assert(i == 0 ||
 			   position_compare(ids[i - 1].position, ids[i].position) <= 0);
 
+		if (results[i] == CLAIM_CONFLICT && !must_succeed)
+			return NULL;
 		if (results[i] == CLAIM_CONFLICT)
 			raise_conflict(&ids[i], NULL);
 		if (results[i] == CLAIM_REPEATED)
@@ -264,6 +267,19 @@ txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
 		raise_conflict(lowest_new, "The subscription moved past it long ago.");
 	stage_release_if_changed();
 	return id;
+}
+
+/* The ids are of one subscription and partition, lowest position first. */
+const pg_uuid_t *
+txn_add_acks(const Server *server, const MessageId *ids, int n_ids)
+{
+	return add_acks(server, ids, n_ids, true);
+}
+
+bool
+txn_try_add_ack(const Server *server, const MessageId *id)
+{
+	return add_acks(server, id, 1, false) != NULL;
 }
 
 /*

@@ -16,6 +16,10 @@ extern const pg_uuid_t *txn_add_send(const Server *server, const char *topic,
 									 uint64 written_as, const Message *given);
 extern const pg_uuid_t *txn_add_acks(const Server *server, const MessageId *ids,
 									 int n_ids);
+
+/* Returns false if another transaction has a claim for the message. */
+extern bool txn_try_add_ack(const Server *server, const MessageId *id);
+
 extern const pg_uuid_t *txn_prepare(TimestampTz deadline);
 extern const pg_uuid_t *txn_seal(bool await_delivery, int64 timeout_us);
 extern const pg_uuid_t *txn_drop_operations(void);
