@@ -57,7 +57,9 @@ def test_a_temporary_file_is_logged_before_the_commit(sql, topic, ending):
         rf"""CREATE TABLE orders (n int);
         CREATE PROCEDURE U&"\65e5"() LANGUAGE plpgsql AS $$ BEGIN
         INSERT INTO orders VALUES (1);
-        PERFORM pulsar.txn_send('{topic.name}', repeat('x', 2000000)), pulsar.{ending}();
+        BEGIN  -- Only a subtransaction uses the file.
+            PERFORM pulsar.txn_send('{topic.name}', repeat('x', 2000000)), pulsar.{ending}();
+        EXCEPTION WHEN division_by_zero THEN NULL; END;
         COMMIT; END $$"""
     )
     sql.execute("SET client_encoding = LATIN1; SET log_temp_files = 0")

@@ -195,8 +195,8 @@ def test_it_doubts_a_commit_during_which_it_saw_the_topic_move(new_sender):
     sender.sql.call("pause")
     sender.db.wait_for_state("paused")
     sender.sql.execute("UPDATE pulsar.bookmarks SET stamp = 1")  # So that all is read again.
+    sender.db.restart_relay()  # The old one would store the bookmark that it remembers.
     sender.sql.call("resume")
-    sender.db.restart_relay()
     wait_until(lambda: "lost part of its history" in sender.db.cluster.log(since), "a recovery")
     assert sender.sql.call("txn_status", sent) == "in_doubt"
 

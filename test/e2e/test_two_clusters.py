@@ -175,10 +175,13 @@ def test_a_migration_is_reported_and_can_be_followed(
 
     def is_reported(query):
         error = sql.value(query) or ""
+        if error not in seen:
+            seen.add(error)
+            print(error)
         assert "another database" not in error
         return all(part in error for part in (witness, "has migrated", green.service_url))
 
-    witness = db.witness_topic()
+    witness, seen = db.witness_topic(), set()
     wait_until(lambda: is_reported("SELECT last_error FROM pulsar.status"), "the status")
     sql.send(topic.name, "1")
     # Only the first producer to ask is told, so this takes more.
