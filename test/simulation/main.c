@@ -67,7 +67,7 @@ static const Trial trials[] = {
 	 * write its record of receipts, so these are best seen without those.
 	 */
 	{"plain-sentinel", PLANT_BIT(PLANT_PLAIN_SENTINEL), VIOLATION_WRONG_RELAY,
-	 .focus = FOCUS_RIVALS, .likely_seed = 47657},
+	 .focus = FOCUS_RIVALS, .likely_seed = 57253},
 	{"one-round", PLANT_BIT(PLANT_ONE_ROUND), .ruled_out = ANY_VIOLATION,
 	 .focus = FOCUS_NO_RECEIPTS},
 	{"orphans-ignored", ORPHANS_IGNORED, .ruled_out = BIT(VIOLATION_DUPLICATED),
@@ -150,7 +150,7 @@ static const Trial trials[] = {
 	{"direct-joining-unrecorded", PLANT_BIT(PLANT_JOINING_UNRECORDED),
 	 VIOLATION_DUPLICATED, DIRECT},
 	{"joining-unanchored", PLANT_BIT(PLANT_JOINING_UNANCHORED),
-	 VIOLATION_DUPLICATED, DIRECT},
+	 VIOLATION_DUPLICATED, DIRECT, .likely_seed = 87389},
 
 	/* A tagged send is still on its way. */
 	{"no-barrier", PLANT_BIT(PLANT_NO_BARRIER), VIOLATION_DUPLICATED, DIRECT},
