@@ -72,7 +72,7 @@ copy_from_relay(const Server *server, const SubscriptionDef *def,
 				response.len};
 	channel_release_response(response);
 
-	memcpy(&header, reader_take(&reader, sizeof(header)).data, sizeof(header));
+	reader_copy(&reader, &header, sizeof(header));
 	letter->attempts = header.attempts;
 	letter->is_unreadable = header.is_unreadable;
 	letter->error = header.reason[0] != '\0' ? pstrdup(header.reason) : NULL;

@@ -411,8 +411,7 @@ take_entry(TopicScan *scan)
 {
 	PageEntry entry;
 
-	memcpy(&entry, reader_take(&scan->unread, sizeof(entry)).data,
-		   sizeof(entry));
+	reader_copy(&scan->unread, &entry, sizeof(entry));
 	scan->current.id.position = entry.position;
 	scan->current.id.publish_time = entry.publish_time;
 	scan->n_unread = entry.n_messages;

@@ -45,7 +45,8 @@ batch_put(ByteBuffer *batch, const Message *message, uint64_t sequence_id,
 	PROTO_SET(&member, sequence_id, sequence_id);
 	member.payload_size = message->payload.len;
 	proto_put(batch, &member.base);
-	buffer_put(batch, message->payload.data, message->payload.len);
+	if (message->payload.data != NULL)
+		buffer_put(batch, message->payload.data, message->payload.len);
 }
 
 bool

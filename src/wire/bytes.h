@@ -142,6 +142,17 @@ reader_take(ByteReader *reader, size_t len)
 	return taken;
 }
 
+static inline void
+reader_copy(ByteReader *reader, void *target, size_t len)
+{
+	Bytes bytes = reader_take(reader, len);
+
+	if (bytes.len > 0)
+		memcpy(target, bytes.data, len);
+	else
+		memset(target, 0, len);
+}
+
 static inline uint8_t
 reader_u8(ByteReader *reader)
 {

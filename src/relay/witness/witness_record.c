@@ -97,7 +97,6 @@ WitnessRecordParse
 witness_record_parse(Bytes bytes, WitnessRecord *record)
 {
 	ByteReader reader = {bytes, false};
-	Bytes installation;
 	uint8_t version;
 
 	if (reader_u32(&reader) != RECORD_MAGIC)
@@ -106,7 +105,7 @@ witness_record_parse(Bytes bytes, WitnessRecord *record)
 	*record = (WitnessRecord){.kind = reader_u8(&reader)};
 	if (version != version_of(record->kind))
 		return RECORD_UNREADABLE;
-	installation = reader_take(&reader, ID_SIZE);
+	reader_copy(&reader, record->writer.installation, ID_SIZE);
 	record->writer.epoch = reader_u64(&reader);
 	record->writer.system = reader_u64(&reader);
 	record->writer.timeline = reader_u32(&reader);
@@ -123,8 +122,6 @@ witness_record_parse(Bytes bytes, WitnessRecord *record)
 		take_checkpoint(&reader, record);
 	if (reader.failed || reader.rest.len > 0 || !items_are_whole(record))
 		return RECORD_UNREADABLE;
-
-	memcpy(record->writer.installation, installation.data, ID_SIZE);
 	return RECORD_VALID;
 }
 
