@@ -120,26 +120,27 @@ note_claim(void *arg, const Claim *claim)
 	*(Claim *) arg = *claim;
 }
 
+/* Raises an error if the claim has committed. */
+static bool
+is_claimed(const MessageId *id, const char *text)
+{
+	Claim claim = {0};
+
+	inbox_visit_message(id, note_claim, &claim);
+	if (claim.committed)
+		ereport(ERROR, (errcode(ERRCODE_TRANSACTION_CONFLICT),
+						errmsg("message \"%s\" has been acknowledged", text)));
+	return TransactionIdIsValid(claim.xid);
+}
+
 /* One that is claimed and then fails at commit is among those to be skipped. */
 static void
 wait_until_unclaimed(const MessageId *id, const char *text)
 {
 	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
 
-	for (;;)
-	{
-		Claim claim = {0};
-
-		inbox_visit_message(id, note_claim, &claim);
-		if (claim.committed)
-			ereport(ERROR,
-					(errcode(ERRCODE_TRANSACTION_CONFLICT),
-					 errmsg("message \"%s\" has been acknowledged", text)));
-		if (!TransactionIdIsValid(claim.xid) ||
-			GetCurrentTimestamp() >= deadline)
-			return;
+	while (is_claimed(id, text) && GetCurrentTimestamp() < deadline)
 		session_sleep_until(time_after_ms(POLL_MS));
-	}
 }
 
 /* A consumer that keeps failing may claim it again at any moment. */
@@ -148,13 +149,16 @@ acknowledge(const Server *server, const MessageId *id, const char *text)
 {
 	TimestampTz deadline = time_after_ms(pulsar_operation_timeout_ms);
 
-	while (GetCurrentTimestamp() < deadline)
+	while (is_claimed(id, text) || !txn_try_add_ack(server, id))
 	{
-		if (txn_try_add_ack(server, id))
+		if (GetCurrentTimestamp() >= deadline)
+		{
+			/* This time a conflict raises its error. */
+			(void) txn_add_acks(server, id, 1);
 			return;
-		wait_until_unclaimed(id, text);
+		}
+		session_sleep_until(time_after_ms(POLL_MS));
 	}
-	(void) txn_add_acks(server, id, 1);
 }
 
 static void

@@ -143,8 +143,7 @@ message_id_take(ByteReader *reader, MessageId *id)
 	if (reader->failed || reader->rest.len < MESSAGE_ID_STORED_SIZE)
 		return false;
 
-	memcpy(id->subscription, reader_take(reader, sizeof(id->subscription)).data,
-		   sizeof(id->subscription));
+	reader_copy(reader, id->subscription, sizeof(id->subscription));
 	id->position.ledger = reader_u64(reader);
 	id->position.entry = reader_u64(reader);
 	id->publish_time = reader_u64(reader);

@@ -156,19 +156,18 @@ reader_copy(ByteReader *reader, void *target, size_t len)
 static inline uint8_t
 reader_u8(ByteReader *reader)
 {
-	Bytes bytes = reader_take(reader, 1);
+	uint8_t value;
 
-	return bytes.len > 0 ? bytes.data[0] : 0;
+	reader_copy(reader, &value, sizeof(value));
+	return value;
 }
 
 static inline uint32_t
 reader_u32(ByteReader *reader)
 {
-	uint32_t value = 0;
-	Bytes bytes = reader_take(reader, sizeof(value));
+	uint32_t value;
 
-	if (bytes.len > 0)
-		memcpy(&value, bytes.data, sizeof(value));
+	reader_copy(reader, &value, sizeof(value));
 	return ntohl(value);
 }
 

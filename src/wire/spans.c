@@ -161,7 +161,7 @@ decode(Bytes encoded, SpanSet *set)
 		Span span;
 		uint64_t end = 0;
 
-		memcpy(span.id, reader_take(&reader, ID_SIZE).data, ID_SIZE);
+		reader_copy(&reader, span.id, ID_SIZE);
 		while ((span.count = take_number(&reader)) > 0)
 		{
 			span.first = end + take_number(&reader);

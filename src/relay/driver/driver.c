@@ -570,12 +570,8 @@ driver_add_row(void *state, Delivery *delivery, const JournalRow *row)
 {
 	Driver *driver = state;
 
-	/* Its subscriptions would have to be registered. */
-	if (row->acks.len > 0 &&
-		(driver->journal->server->options.acks == ACKS_TRANSACTIONAL ||
-		 delivery->id == driver->actions.topic_waits.acknowledging))
-		return false;
-	if (!publisher_add_row(delivery->publisher, row))
+	if (!topic_waits_admit_row(&driver->actions.topic_waits, delivery, row) ||
+		!publisher_add_row(delivery->publisher, row))
 		return false;
 	machine_add_row(&driver->machine, delivery->id, row->id.data,
 					publisher_partitions(delivery->publisher));

@@ -96,18 +96,33 @@ refuse_unsettled_topics(const AnchorSet *anchors, const TagReader *tag_reader,
 }
 
 static bool
+has_transactional_acks(const TopicWaits *waits)
+{
+	return !waits->machine->is_direct &&
+		   waits->server->options.acks == ACKS_TRANSACTIONAL;
+}
+
+static bool
 would_acknowledge_in_txn(const TopicWaits *waits, const CommitGroup *group)
 {
 	ListCell *cell;
 
 	if (!group->is_uncommitted &&
-		(group->repair != NULL || waits->machine->is_direct ||
-		 waits->server->options.acks != ACKS_TRANSACTIONAL))
+		(group->repair != NULL || !has_transactional_acks(waits)))
 		return false;
 	foreach(cell, group->rows)
 		if (((JournalRow *) lfirst(cell))->acks.len > 0)
 			return true;
 	return false;
+}
+
+/* It is too late to register the row's subscriptions with the txn. */
+bool
+topic_waits_admit_row(const TopicWaits *waits, const Delivery *delivery,
+					  const JournalRow *row)
+{
+	return row->acks.len == 0 || (!has_transactional_acks(waits) &&
+								  delivery->id != waits->acknowledging);
 }
 
 static void

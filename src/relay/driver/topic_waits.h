@@ -46,6 +46,11 @@ extern void topic_waits_begin(TopicWaits *waits, const Action *action,
 extern Delivery *topic_waits_poll(TopicWaits *waits, Event *answer,
 								  bool *is_refused);
 
+/* May the row join a delivery that has begun, given its acknowledgements? */
+extern bool topic_waits_admit_row(const TopicWaits *waits,
+								  const Delivery *delivery,
+								  const JournalRow *row);
+
 /* Forget the producers that have failed or grown old. */
 extern void topic_waits_clean_up(TopicWaits *waits);
 

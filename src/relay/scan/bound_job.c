@@ -20,6 +20,7 @@
  */
 #include "postgres.h"
 
+#include "backoff.h"
 #include "relay/loop/broker_errors.h"
 #include "relay/loop/loop.h"
 #include "relay/scan/job.h"
@@ -28,8 +29,8 @@
  * The broker refuses a reader while it is still removing the last one.  The
  * delay doubles with each attempt, which gives it five seconds in all.
  */
-#define MAX_REOPENINGS 10
 #define FIRST_REOPENING_MS 5
+#define LAST_REOPENING_MS 2560
 
 /* In the order in which they are found. */
 typedef enum Sought
@@ -45,7 +46,7 @@ typedef struct Search
 	ScanSubscription subscription;
 	Consumer *consumer; /* NULL once it has ended */
 	Sought sought;
-	int n_reopenings;
+	int64 reopening_delay_ms;
 	TimestampTz reopen_at; /* 0 unless its reader has been refused */
 	Bounds bounds;
 } Search;
@@ -149,9 +150,13 @@ on_failure(void *arg, const Reply *reply)
 	Search *search = arg;
 
 	if (search->sought != SOUGHT_PARTITION_END &&
-		reply->kind == REPLY_REFUSED && search->n_reopenings < MAX_REOPENINGS)
-		search->reopen_at =
-			time_after_ms(FIRST_REOPENING_MS << search->n_reopenings++);
+		reply->kind == REPLY_REFUSED &&
+		search->reopening_delay_ms < LAST_REOPENING_MS)
+	{
+		search->reopening_delay_ms = backoff_next(
+			search->reopening_delay_ms, FIRST_REOPENING_MS, LAST_REOPENING_MS);
+		search->reopen_at = time_after_ms(search->reopening_delay_ms);
+	}
 	else
 		end_search(search, reply);
 }
