@@ -41,6 +41,7 @@ typedef struct Failure
 {
 	int sqlstate;	/* 0 if nothing failed */
 	bool transient; /* trying again soon may help */
+	bool is_move;	/* the topic is leaving its broker, or has none yet */
 	char message[FAILURE_TEXT_SIZE];
 	char detail[FAILURE_TEXT_SIZE];
 	char hint[FAILURE_TEXT_SIZE / 4];

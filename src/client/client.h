@@ -70,6 +70,7 @@ typedef struct Reply
 	ServerError error;		/* if refused */
 	const char *text;		/* the broker's words, or ours; never NULL */
 	ConnectErrorKind cause; /* why no connection could be set up, if so */
+	bool is_dropped;		/* the broker has closed the producer or consumer */
 } Reply;
 
 typedef void (*ReplyCallback)(void *arg, const Reply *reply);

@@ -167,7 +167,8 @@ disconnection(const Endpoint *endpoint)
 
 	return (Reply){.kind = REPLY_DISCONNECTED,
 				   .text = text ? text : "the consumer is not open",
-				   .cause = endpoint->failure.cause};
+				   .cause = endpoint->failure.cause,
+				   .is_dropped = endpoint->failure.is_dropped};
 }
 
 static void
@@ -253,7 +254,9 @@ fail_as_dropped(Endpoint *endpoint)
 				 ? "producer"
 				 : "consumer",
 			 endpoint->partition);
-	endpoint_fail(endpoint, &(Reply){.kind = REPLY_DISCONNECTED, .text = text});
+	endpoint_fail(
+		endpoint,
+		&(Reply){.kind = REPLY_DISCONNECTED, .text = text, .is_dropped = true});
 }
 
 /*

@@ -7,11 +7,12 @@ import pytest
 import expect
 from linked import COORDINATOR, SHORT, answers, broker_timeout, commit_of_data, frames, start_relay
 from rig.admin import COORDINATOR_TOPIC
-from rig.frames import Kind
+from rig.frames import Frame, Kind
 from rig.waiting import PATIENCE, wait_until
 from topics import texts
 
 LONG = f"{PATIENCE}s"
+METADATA_ERROR = 1
 SERVICE_NOT_READY = 6
 COORDINATOR_NOT_FOUND = 20
 
@@ -95,6 +96,45 @@ def test_a_topic_that_keeps_moving_is_waited_for(link, linked, topic):
     for fault in faults:
         fault.match = lambda _: False
     linked.call("txn_wait", txn_id, timeout=LONG)
+    assert topic.texts() == ["m"]
+
+
+def test_a_topic_that_moves_as_it_is_opened_is_waited_for(link, new_database, topic):
+    """The relay learns of these moves only by the closing of its producer."""
+    db, timeout = new_database(), 2
+    opening = frames(Kind.PRODUCER_SUCCESS, topic.name)
+    moves = [link.corrupt(opening, Frame.followed_by_closing) for _ in range(1000)]
+    with broker_timeout(db, f"{timeout}s"):
+        start_relay(db, link)
+        session = db.connect()
+        txn_id = session.send(topic.name, "m")
+        overdue_at = moves[1].wait().seen_at + timeout
+
+        def has_been_retried_since():
+            return sum(move.victim.seen_at > overdue_at for move in moves if move.victim) > 1
+
+        wait_until(has_been_retried_since, "attempts past the timeout")
+        assert session.value("SELECT state FROM pulsar.backlog") == "pending"
+        for move in moves:
+            move.match = lambda _: False
+        session.call("txn_wait", txn_id, timeout=LONG)
+    assert topic.texts() == ["m"]
+
+
+def test_a_fault_after_many_moves_has_not_recurred(link, linked, topic):
+    lookup = frames(Kind.PARTITIONED_METADATA_RESPONSE, topic.name)
+
+    def refuse_lookups(code, count):
+        return [link.corrupt(lookup, lambda f: f.refused_as_lookup(code)) for _ in range(count)]
+
+    moves = refuse_lookups(SERVICE_NOT_READY, 1000)
+    txn_id = linked.send(topic.name, "m")
+    wait_until(lambda: linked.value("SELECT error FROM pulsar.backlog"), "a reason")
+    (fault,) = refuse_lookups(METADATA_ERROR, 1)
+    for move in moves:
+        move.match = lambda _: False
+    linked.call("txn_wait", txn_id, timeout=LONG)
+    assert fault.victim
     assert topic.texts() == ["m"]
 
 

@@ -206,6 +206,14 @@ class Frame:
         body = _encode({3: [_LOOKUP_FAILED], 4: [request], 6: [error], 7: [b"refused"]})
         return sized(sized(_encode({1: [Kind.LOOKUP_RESPONSE], Kind.LOOKUP_RESPONSE: [body]})))
 
+    def followed_by_closing(self) -> bytes:
+        """This PRODUCER_SUCCESS, and then what a broker says when it unloads the topic."""
+        producer = self.request.number("producer") if self.request else None
+        assert producer is not None
+        body = _encode({1: [producer], 2: [0]})
+        command = _encode({1: [Kind.CLOSE_PRODUCER], Kind.CLOSE_PRODUCER: [body]})
+        return self.raw + sized(sized(command))
+
     def _with_values(self, name: str, values: list[int | bytes]) -> bytes:
         body = _encode({**self._body, _FIELDS[self.kind][name]: values})
         return sized(sized(_encode({1: [self.kind], self.kind: [body]})) + self.entry)

@@ -330,7 +330,7 @@ describe_failure(const Driver *driver, const Event *event,
 	{
 		failure_set(&failure, ERRCODE_FROM_BROKER(SERVER_SERVICE_NOT_READY),
 					"a topic may have left its broker during a commit");
-		failure.transient = true;
+		failure.transient = failure.is_move = true;
 	}
 	else if (event->kind != EVENT_FAILED && event->kind != EVENT_REFUSED &&
 			 event->kind != EVENT_ALREADY_ENDED)

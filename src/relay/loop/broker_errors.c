@@ -232,6 +232,8 @@ failure_from_reply(Failure *failure, const Reply *reply)
 	failure_set(failure, remedy.sqlstate, "%s", text_of(reply));
 	failure_set_hint(failure, remedy.hint);
 	failure->transient = !reply_is_lasting_refusal(reply);
+	failure->is_move =
+		reply->is_dropped || reply_is_refusal(reply, SERVER_SERVICE_NOT_READY);
 }
 
 void

@@ -8,9 +8,9 @@
  * delays.
  *
  * A transient refusal is no news at first.  After a second the views give it as
- * the reason for waiting.  Only after pulsar.broker_timeout do they call the
- * transaction blocked, and does a session that waits for it get the error.  For
- * a topic that is moving they never do: each attempt may meet another move.
+ * the reason for waiting.  Only if there is another after pulsar.broker_timeout
+ * do they call the transaction blocked, and does a session that waits for it
+ *get the error.  A topic's moves do not count: each attempt may meet another.
  *
  *-------------------------------------------------------------------------
  */
@@ -95,7 +95,8 @@ add_xact(BlockedSet *set, const JournalRow *row)
 						  .row = {.server = row->server,
 								  .order_number = row->order_number,
 								  .id = row->id},
-						  .since = loop_time};
+						  .since = loop_time,
+						  .reportable_at = DT_NOEND};
 	foreach(cell, row->topics)
 		xact->row.topics = lappend(xact->row.topics, pstrdup(lfirst(cell)));
 	set->xacts = lappend(set->xacts, xact);
@@ -113,10 +114,14 @@ blocked_add(BlockedSet *set, const JournalRow *row, const Failure *failure)
 
 	if (xact == NULL)
 		xact = add_xact(set, row);
-	xact->is_reported |=
-		!failure->transient ||
-		(failure->sqlstate != ERRCODE_FROM_BROKER(SERVER_SERVICE_NOT_READY) &&
-		 loop_time > xact->since + MS_TO_USECS(pulsar_broker_timeout_ms));
+	if (!failure->is_move)
+	{
+		xact->is_reported |=
+			!failure->transient || loop_time > xact->reportable_at;
+		xact->reportable_at =
+			Min(xact->reportable_at,
+				loop_time + MS_TO_USECS(pulsar_broker_timeout_ms));
+	}
 	xact->is_explained |=
 		xact->is_reported || failure->sqlstate == ERRCODE_OPERATION_TIMEOUT ||
 		loop_time > xact->since + MS_TO_USECS(EXPLAINED_AFTER_MS);

@@ -24,7 +24,8 @@ typedef struct BlockedXact
 	bool is_reported;		 /* as blocking it; that takes longer still */
 	bool retry_is_requested; /* by an operator, and has yet to happen */
 	TimestampTz since;
-	TimestampTz retry_at; /* DT_NOEND during a retry */
+	TimestampTz reportable_at; /* when a transient failure has recurred */
+	TimestampTz retry_at;	   /* DT_NOEND during a retry */
 	int retry_delay_ms;
 } BlockedXact;
 
