@@ -97,11 +97,15 @@ include test/standalone.mk
 C_FILES = $(wildcard src/*.[ch] src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch])
 TIDY_TARGETS = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
+# The steps that the static analyzer may take in one function; this is clang's default.
+ANALYZER_NODES = 225000
+
 lint-c: $(TIDY_TARGETS)
 	clang-format --dry-run --Werror $(C_FILES)
 
 $(TIDY_TARGETS): tidy/%: $(PROTOCOL).h
-	@clang-tidy --quiet $* -- $(PG_CPPFLAGS) -D_GNU_SOURCE -Itest -isystem '$(includedir_server)' 2>&1 | \
+	@clang-tidy --quiet $* -- $(PG_CPPFLAGS) -D_GNU_SOURCE -Itest -isystem '$(includedir_server)' \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>&1 | \
 		{ ! grep -v ' generated\.$$'; }
 
 check-includes:
