@@ -17,14 +17,18 @@ BULK_MESSAGES = 300_000
 _CONSUMED_MESSAGES = 100_000
 
 _SHORT_WARMUP = 1 / 6
+# A bulk send is over in a second, and the Java producer gets faster until about its seventh.
+_BULK_WARMUPS = 4
 
 
-def _warmup_share(workload: str, contender: str) -> float:
-    """Short where a whole round would warm nothing more: no JVM, a trickle, or no batches."""
-    short = (
-        contender == "none" or workload == "latency" or (workload, contender) == ("bulk", "default")
-    )
-    return _SHORT_WARMUP if short else 1
+def _warmup_shares(workload: str, contender: str) -> list[float]:
+    """The size of each turn in a warm-up round, as a share of a measured one.
+
+    Short where a whole turn would warm nothing more: no JVM, a trickle, or no batches.
+    """
+    if contender == "none" or workload == "latency" or (workload, contender) == ("bulk", "default"):
+        return [_SHORT_WARMUP]
+    return [1] * (_BULK_WARMUPS if workload == "bulk" else 1)
 
 
 def _round(bed: Testbed, plan: Plan, workload: str, contender: str, share: float) -> Round:
@@ -48,9 +52,9 @@ def _rounds(bed: Testbed, plan: Plan, workload: str) -> Samples:
         label = f"warm-up {number + plan.warmup + 1}" if warming else f"round {number + 1}"
         # The order turns round, so that a steady drift favours nobody.
         for contender in contenders[:: -1 if number % 2 else 1]:
-            share = _warmup_share(workload, contender) if warming else 1
             try:
-                outcome = _round(bed, plan, workload, contender, share)
+                for share in _warmup_shares(workload, contender) if warming else [1]:
+                    outcome = _round(bed, plan, workload, contender, share)
             except ArrivalError as error:
                 raise ArrivalError(f"{workload}, {label}, {contender}: {error}") from None
             print(f"{workload:<8}{label:<10}{contender:<9}{outcome}", flush=True)
