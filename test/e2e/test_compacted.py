@@ -25,8 +25,9 @@ def fill(topic, batch_size=None):
     messages = [
         Outgoing(f"{age} {n}".encode(), key=str(n)) for n in range(KEYS) for age in ["old", "new"]
     ]
-    messages.insert(20, Outgoing(b"", key="7"))
-    topic.publish(messages, batch_size=batch_size)
+    topic.publish(messages[:20], batch_size=batch_size)
+    topic.publish([Outgoing(b"", key="7")], batch_size=2)  # Pulsar 4.0.7 keeps an unbatched one.
+    topic.publish(messages[20:], batch_size=batch_size)
     compact(topic)
 
 

@@ -11,7 +11,7 @@ import pytest
 import expect
 from linked import DATA, answers, frames
 from rig.admin import full_name
-from rig.frames import Kind
+from rig.frames import Frame, Kind
 from rig.judge import Outgoing
 from rig.sanitizers import sanitizing
 from rig.waiting import wait_until
@@ -203,7 +203,7 @@ def test_compacted(sql, topic):
 def test_the_compacted_view_outlasts_the_topics_own_entries(sql, namespace, new_topic):
     topic = new_topic(namespace=namespace)
     topic.publish([Outgoing(text.encode(), text.strip()) for text in padded(100, 1000)])
-    topic.publish([Outgoing(None, "99")])
+    topic.publish([Outgoing(None, "99")], batch_size=2)  # Pulsar 4.0.7 keeps an unbatched deletion.
     compact(topic)
     namespace.retain_nothing()
     wait_until(lambda: namespace.trim(topic.name) or not read(sql, topic), "the trim")
@@ -241,7 +241,33 @@ def test_a_time_is_sought(sql, topic):
     wait_until_no_readers(topic)
 
 
-def test_a_broker_that_is_slow_to_take_a_reader_back_keeps_no_cursor(linked, link, topic):
+def refuse_reopenings(link, reopening):
+    return [
+        link.corrupt(reopening, lambda frame: frame.with_field("topic", b"no://topic"))
+        for _ in range(7)
+    ]
+
+
+def close_the_reopened(link, reopening):
+    """Renamed, since a reader that the broker closes like this never had the cursor."""
+    return [
+        link.corrupt(reopening, lambda frame: frame.with_field("subscription", b"other")),
+        link.corrupt(answers(reopening), Frame.followed_by_closing),
+    ]
+
+
+def cut_the_reopening(link, reopening):
+    return [link.cut(reopening)]
+
+
+def cut_the_answer_to_the_seek(link, _reopening):
+    return [link.cut(answers(frames(Kind.SEEK)))]
+
+
+@pytest.mark.parametrize(
+    "harm", [refuse_reopenings, close_the_reopened, cut_the_reopening, cut_the_answer_to_the_seek]
+)
+def test_a_fault_after_a_seek_leaves_no_cursor(linked, link, topic, harm):
     """Only a reader of the same name can remove the cursor that a seek leaves."""
 
     def follows_a_seek(frame):
@@ -254,12 +280,9 @@ def test_a_broker_that_is_slow_to_take_a_reader_back_keeps_no_cursor(linked, lin
     time.sleep(0.01)
     topic.publish(["new"])
     create_table(linked, topic)
-    refusals = [
-        link.corrupt(follows_a_seek, lambda frame: frame.with_field("topic", b"no://topic"))
-        for _ in range(7)
-    ]
+    faults = harm(link, follows_a_seek)
     assert linked.column(f"SELECT body FROM t WHERE at >= '{since}'") == ["new"]
-    refusals[-1].wait()
+    faults[-1].wait()
     wait_until_no_readers(topic)
 
 

@@ -67,7 +67,7 @@ _LOOKUP_FAILED = 2
 _TXN_RESPONSE = {"request": 1, "txn": 2, "error": 4}
 _FIELDS: dict[Kind, dict[str, int]] = {
     Kind.CONNECTED: {"max_message_size": 3},
-    Kind.SUBSCRIBE: {"topic": 1, "consumer": 4, "request": 5},
+    Kind.SUBSCRIBE: {"topic": 1, "subscription": 2, "consumer": 4, "request": 5},
     Kind.PRODUCER: {"topic": 1, "producer": 2, "request": 3, "access": 10},
     Kind.SEND: {"producer": 1, "sequence": 2, "txn": 4, "is_chunk": 7, "marker": 8},
     Kind.SEND_RECEIPT: {"producer": 1, "sequence": 2},
@@ -207,11 +207,13 @@ class Frame:
         return sized(sized(_encode({1: [Kind.LOOKUP_RESPONSE], Kind.LOOKUP_RESPONSE: [body]})))
 
     def followed_by_closing(self) -> bytes:
-        """This PRODUCER_SUCCESS, and then what a broker says when it unloads the topic."""
-        producer = self.request.number("producer") if self.request else None
-        assert producer is not None
-        body = _encode({1: [producer], 2: [0]})
-        command = _encode({1: [Kind.CLOSE_PRODUCER], Kind.CLOSE_PRODUCER: [body]})
+        """This answer, and then what a broker says to close the producer or consumer that asked."""
+        assert self.request
+        is_producer = self.request.kind == Kind.PRODUCER
+        number = self.request.number("producer" if is_producer else "consumer")
+        assert number is not None
+        kind = Kind.CLOSE_PRODUCER if is_producer else Kind.CLOSE_CONSUMER
+        command = _encode({1: [kind], kind: [_encode({1: [number], 2: [0]})]})
         return self.raw + sized(sized(command))
 
     def _with_values(self, name: str, values: list[int | bytes]) -> bytes:

@@ -11,8 +11,9 @@
  * 3. That next reader asks where the cursor is.
  *
  * Only closing a reader deletes its cursor, so step 3 has to follow step 2 even
- * if nobody waits for the answer.  Should the cursor be lost between the two,
- * as in an unload, the new one is where it makes the scan read more, not less.
+ * if nobody waits for the answer, or the seek has failed.  Should the cursor be
+ * lost between the two, as in an unload, the new one is where it makes the scan
+ * read more, not less.
  *
  * Each step is taken by the callback of the one before, unless it is repeated.
  *
@@ -26,8 +27,9 @@
 #include "relay/scan/job.h"
 
 /*
- * The broker refuses a reader while it is still removing the last one.  The
- * delay doubles with each attempt, which gives it five seconds in all.
+ * While the broker is still removing the last reader, it refuses the next, or
+ * closes it at once.  The delay doubles with each attempt, which gives it five
+ * seconds in all.
  */
 #define FIRST_REOPENING_MS 5
 #define LAST_REOPENING_MS 2560
@@ -44,10 +46,10 @@ typedef struct Search
 {
 	struct BoundJob *owner;
 	ScanSubscription subscription;
-	Consumer *consumer; /* NULL once it has ended */
+	Consumer *consumer; /* NULL between attempts, and once it has ended */
 	Sought sought;
 	int64 reopening_delay_ms;
-	TimestampTz reopen_at; /* 0 unless its reader has been refused */
+	TimestampTz reopen_at; /* 0 unless it is between attempts */
 	Bounds bounds;
 } Search;
 
@@ -62,35 +64,67 @@ static void open_reader(Search *search);
 
 /* A partition that has yet to be created is empty. */
 static void
-end_search(Search *search, const Reply *reply)
+note_outcome(Search *search, const Reply *reply)
 {
-	BoundJob *owner = search->owner;
+	Failure *failure = &search->owner->job.failure;
 
 	if (reply->kind != REPLY_OK &&
 		!reply_is_refusal(reply, SERVER_TOPIC_NOT_FOUND) &&
-		(owner->job.failure.sqlstate == 0 || owner->job.failure.transient))
-		failure_from_topic_reply(&owner->job.failure, reply,
+		(failure->sqlstate == 0 || failure->transient))
+		failure_from_topic_reply(failure, reply,
 								 search->subscription.partition);
-	consumer_close(search->consumer);
-	search->consumer = NULL;
-	if (--owner->n_running == 0)
-		owner->job.must_go_on = false;
 }
 
 static void
-reopen_reader(Search *search)
+close_reader(Search *search)
 {
 	consumer_close(search->consumer);
-	open_reader(search);
+	search->consumer = NULL;
+}
+
+static void
+end_search(Search *search, const Reply *reply)
+{
+	note_outcome(search, reply);
+	close_reader(search);
+	if (--search->owner->n_running == 0)
+		search->owner->job.must_go_on = false;
+}
+
+static void
+on_failure(void *arg, const Reply *reply)
+{
+	Search *search = arg;
+
+	/* Each attempt on a silent broker would take another timeout. */
+	if (search->sought == SOUGHT_PARTITION_END ||
+		reply->kind == REPLY_TIMED_OUT ||
+		search->reopening_delay_ms >= LAST_REOPENING_MS)
+	{
+		end_search(search, reply);
+		return;
+	}
+	close_reader(search);
+	search->reopening_delay_ms = backoff_next(
+		search->reopening_delay_ms, FIRST_REOPENING_MS, LAST_REOPENING_MS);
+	search->reopen_at = time_after_ms(search->reopening_delay_ms);
 }
 
 static void
 on_seek_answered(void *arg, const Reply *reply)
 {
+	Search *search = arg;
+
 	if (reply->kind == REPLY_OK)
-		reopen_reader(arg);
+	{
+		close_reader(search);
+		open_reader(search);
+	}
 	else
-		end_search(arg, reply);
+	{
+		note_outcome(search, reply);
+		on_failure(search, reply);
+	}
 }
 
 /* Returns false if there is nothing more to find. */
@@ -101,7 +135,7 @@ seek_next(Search *search)
 	const uint64 times[] = {[SOUGHT_END] = job->request.end_time,
 							[SOUGHT_START] = job->request.start_time};
 
-	if (job->session == NULL ||
+	if (job->session == NULL || job->failure.sqlstate != 0 ||
 		position_compare(search->bounds.start, search->bounds.end) >= 0)
 		return false;
 	do
@@ -122,6 +156,12 @@ on_position(void *arg, const Reply *reply, Position position)
 	Search *search = arg;
 	Bounds *bounds = &search->bounds;
 
+	if (reply->kind != REPLY_OK)
+	{
+		on_failure(search, reply);
+		return;
+	}
+
 	if (search->sought == SOUGHT_PARTITION_END)
 		bounds->end = bounds->partition_end = position;
 	else if (search->sought == SOUGHT_END)
@@ -129,7 +169,7 @@ on_position(void *arg, const Reply *reply, Position position)
 	else
 		bounds->start = position;
 
-	if (reply->kind != REPLY_OK || !seek_next(search))
+	if (!seek_next(search))
 		end_search(search, reply);
 }
 
@@ -145,24 +185,7 @@ on_open(void *arg)
 }
 
 static void
-on_failure(void *arg, const Reply *reply)
-{
-	Search *search = arg;
-
-	if (search->sought != SOUGHT_PARTITION_END &&
-		reply->kind == REPLY_REFUSED &&
-		search->reopening_delay_ms < LAST_REOPENING_MS)
-	{
-		search->reopening_delay_ms = backoff_next(
-			search->reopening_delay_ms, FIRST_REOPENING_MS, LAST_REOPENING_MS);
-		search->reopen_at = time_after_ms(search->reopening_delay_ms);
-	}
-	else
-		end_search(search, reply);
-}
-
-static void
-reopen_refused_readers(ScanJob *job)
+reopen_readers(ScanJob *job)
 {
 	for (int i = 0; i < job->request.n_partitions; i++)
 	{
@@ -171,7 +194,7 @@ reopen_refused_readers(ScanJob *job)
 		if (search->reopen_at == 0 || !loop_is_due(search->reopen_at))
 			continue;
 		search->reopen_at = 0;
-		reopen_reader(search);
+		open_reader(search);
 	}
 }
 
@@ -230,4 +253,4 @@ close_searches(ScanJob *job)
 }
 
 const JobKind bound_job = {sizeof(BoundJob), start_searches, serve_bounds,
-						   close_searches, reopen_refused_readers};
+						   close_searches, reopen_readers};
