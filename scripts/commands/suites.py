@@ -122,8 +122,9 @@ def _impossible_tests(pg_config: str) -> dict[str, str]:
         tests["test_direct.py::test_nothing_overtakes_a_message_that_is_refused[delay]"] = (
             "Pulsar 3.0 has no limit on delays"
         )
+    if chosen_release() in (RELEASES["3.0"], RELEASES["4.0"]):
         tests["test_lag.py::test_what_was_compacted_away_makes_no_lag"] = (
-            "Pulsar 3.0 counts one entry too few in a compacted subscription's backlog"
+            "this Pulsar counts one entry too few in a compacted subscription's backlog"
         )
     return tests
 
