@@ -109,6 +109,8 @@ def _impossible_tests(pg_config: str) -> dict[str, str]:
     elif sanitizing():
         tests[mariadb] = "mysql_fdw loads a library with RTLD_DEEPBIND, which ASan refuses"
     version, localedir = run_quietly([pg_config, "--version", "--localedir"]).splitlines()
+    if version < "PostgreSQL 18":
+        tests["test_control_path.py"] = "extension_control_path came with PostgreSQL 18"
     if version.startswith("PostgreSQL 14"):
         tests["test_publications.py::test_a_replicated_commit_prepared_is_delivered"] = (
             "PostgreSQL 14 does not replicate in two phases"
